@@ -1,0 +1,40 @@
+"""Accuracy over samples and over classes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+
+class Accuracies(Metric):
+    """`accuracy` and `class_mean_accuracy`, or an empty result if no sample had a label.
+
+    The class mean covers the classes that occur among the labels. The stock macro average also counts a class that
+    is merely predicted, which is wrong for a target with fewer classes than the source. A negative label means
+    "unlabelled". The label `num_classes` stands for every class that the model does not know.
+    """
+
+    full_state_update = False
+    correct: Tensor
+    total: Tensor
+
+    def __init__(self, num_classes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_classes = num_classes
+        for name in ("correct", "total"):
+            self.add_state(name, torch.zeros(num_classes + 1, dtype=torch.long), dist_reduce_fx="sum")
+
+    def update(self, logits: Tensor, labels: Tensor) -> None:
+        slots = labels.clamp(0, self.num_classes)
+        self.total.index_add_(0, slots, (labels >= 0).long())
+        self.correct.index_add_(0, slots, (logits.argmax(1) == labels).long())
+
+    def compute(self) -> dict[str, Tensor]:
+        present = self.total > 0
+        if not present.any():
+            return {}
+        return {
+            "accuracy": self.correct.sum() / self.total.sum(),
+            "class_mean_accuracy": (self.correct[present] / self.total[present]).mean(),
+        }
