@@ -1,0 +1,18 @@
+"""The base module, the batch types, and what methods and DataModules tell each other."""
+
+from lightning_da.core.batch import UNLABELLED, EvalBatch, JointBatch, Outputs
+from lightning_da.core.class_means import ClassMeans
+from lightning_da.core.interface import DataConsumer, DataInfo, FeatureExtractor
+from lightning_da.core.method import Method
+
+__all__ = [
+    "UNLABELLED",
+    "ClassMeans",
+    "DataConsumer",
+    "DataInfo",
+    "EvalBatch",
+    "FeatureExtractor",
+    "JointBatch",
+    "Method",
+    "Outputs",
+]

@@ -1,0 +1,107 @@
+"""The batches that pass from data to methods, and the outputs that come back."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from lightning_da.errors import UsageError
+
+UNLABELLED = -1
+
+
+@dataclass
+class JointBatch:
+    """One training batch. It unpacks as `x_source, y_source, x_target`, and has no place for target labels.
+
+    Attributes:
+        x_source: Source inputs.
+        y_source: Their class indices.
+        x_target: Target inputs. It has no rows if there is no target, or the method uses none.
+        source_domain: With several sources, the position of each sample's source among them.
+        extracted: Whether the inputs are already the features of the model's frozen backbone.
+    """
+
+    x_source: Tensor
+    y_source: Tensor
+    x_target: Tensor
+    source_domain: Tensor | None = None
+    extracted: bool = False
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.x_source, self.y_source, self.x_target))
+
+    @classmethod
+    def of(cls, batch: Any) -> Self:
+        """Accept what a user's own DataLoader yields."""
+        if isinstance(batch, cls):
+            return batch
+        if not (isinstance(batch, tuple | list) and len(batch) == 3 and all(map(torch.is_tensor, batch))):
+            raise UsageError(
+                f"A training batch must be three tensors (x_source, y_source, x_target), but got {_outline(batch)}. "
+                "DomainDataModule(source=, target=) makes such batches from two Datasets."
+            )
+        return cls(batch[0], batch[1].long(), batch[2])
+
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
+
+    def pin_memory(self) -> Self:
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        fields: dict[str, Any] = {k: function(v) if isinstance(v, Tensor) else v for k, v in vars(self).items()}
+        return type(self)(**fields)
+
+
+class EvalBatch(NamedTuple):
+    """One batch for validation, test or prediction.
+
+    Attributes:
+        x: Inputs.
+        y: Class indices, `UNLABELLED` where there is none.
+        rows: Each sample's position in its data set, if the loader says.
+        extracted: Whether the inputs are already the features of the model's frozen backbone.
+    """
+
+    x: Tensor
+    y: Tensor
+    rows: Tensor | None = None
+    extracted: bool = False
+
+    @classmethod
+    def of(cls, batch: Any) -> "EvalBatch":
+        """Accept `x`, `(x,)` or `(x, y, ...)` from a user's own DataLoader."""
+        if isinstance(batch, EvalBatch):
+            return batch
+        x, *rest = batch if isinstance(batch, tuple | list | JointBatch) else (batch,)
+        if not isinstance(x, Tensor):
+            raise UsageError(f"A batch to evaluate must be a tensor x or a pair (x, y), but got {_outline(batch)}.")
+        labelled = rest and isinstance(rest[0], Tensor)
+        return cls(x, rest[0].long() if labelled else torch.full((len(x),), UNLABELLED, device=x.device))
+
+
+class Outputs(NamedTuple):
+    """What validation, test and prediction steps return, and callbacks receive.
+
+    Attributes:
+        domain: The name of the loader: "source" or "target" with our DataModules.
+        features: The encoder's output, in float32.
+        logits: The head's output, in float32.
+        labels: As in `EvalBatch`.
+        rows: As in `EvalBatch`.
+    """
+
+    domain: str
+    features: Tensor
+    logits: Tensor
+    labels: Tensor
+    rows: Tensor | None
+
+
+def _outline(batch: Any) -> str:
+    if isinstance(batch, tuple | list):
+        return f"({', '.join(map(_outline, batch))})"
+    return type(batch).__name__

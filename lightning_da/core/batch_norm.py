@@ -1,0 +1,44 @@
+"""A second set of BatchNorm statistics, for methods that pass each domain through the network on its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import Tensor, nn
+
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
+
+def batch_norms(*networks: nn.Module) -> list[nn.Module]:
+    return [layer for network in networks for layer in network.modules() if isinstance(layer, _BATCH_NORMS)]
+
+
+def _running_statistics(networks: tuple[nn.Module, ...]) -> list[Tensor]:
+    buffers = (buffer for layer in batch_norms(*networks) for buffer in (layer.running_mean, layer.running_var))
+    return [buffer for buffer in buffers if isinstance(buffer, Tensor)]
+
+
+class SourceStatistics(nn.Module):
+    """The source's running means and variances. The layers keep the target's, which is what a user deploys.
+
+    Separate passes normalise each domain by its own statistics. One running average of both would match neither.
+    """
+
+    def __init__(self, *networks: nn.Module) -> None:
+        super().__init__()
+        for position, statistic in enumerate(_running_statistics(networks)):
+            self.register_buffer(str(position), statistic.clone())
+
+    @contextmanager
+    def swapped_into(self, *networks: nn.Module) -> Iterator[None]:
+        # Looked up on each call, since sync_batchnorm replaces the layers.
+        pairs = list(zip(_running_statistics(networks), self.buffers(), strict=True))
+
+        def swap() -> None:
+            for theirs, ours in pairs:
+                theirs.data, ours.data = ours.data, theirs.data
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()

@@ -1,0 +1,195 @@
+"""The network that every method trains, and everything about it but training."""
+
+import hashlib
+from collections import OrderedDict
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from lightning_da.core.batch import EvalBatch, Outputs
+from lightning_da.core.checkpoint import method_name, read_header, write_header
+from lightning_da.core.evaluation import Evaluation
+from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
+from lightning_da.core.manual import ManualModule
+from lightning_da.errors import UsageError, some
+from lightning_da.networks import BUILT_IN, Dense, Frozen, Preprocess, build_backbone, evaluating, has_lazy_layers
+
+_LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc1024 relu drop fc1024 relu drop"}
+
+
+class Classifier(ManualModule):
+    """Preprocessing, then an `encoder` (backbone and bottleneck), then a `head`.
+
+    Args:
+        backbone: A timm name, a built-in name, or a module that maps a batch to (samples, num_features).
+            Default: resnet50.tv_in1k; the command line takes one that suits the data.
+        num_classes: The number of source classes.
+        pretrained: Whether a timm backbone starts from its published weights.
+        frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
+            features once and cache them.
+        num_features: The output width of your own backbone, unless it has that attribute.
+        image_size: The side of the backbone's input. Default: the data's choice, or else the backbone's own.
+        bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
+        head: The classifier's hidden layers, in the same notation. Default: as in the paper.
+    """
+
+    #: Used where neither the caller nor a built-in backbone says otherwise.
+    default_layers: ClassVar[dict[str, str]] = {}
+    #: Whether training needs target inputs. If not, DataModules leave them out.
+    uses_target = True
+
+    def __init__(
+        self,
+        *,
+        backbone: str | nn.Module | None = None,
+        num_classes: int,
+        pretrained: bool = True,
+        frozen_backbone: bool = False,
+        num_features: int | None = None,
+        image_size: int | None = None,
+        bottleneck: str | None = None,
+        head: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if num_classes < 2:
+            raise UsageError(f"num_classes is {num_classes}. A classifier needs at least two.")
+        backbone = "resnet50.tv_in1k" if backbone is None else backbone
+        built = build_backbone(backbone, pretrained, num_features, image_size)
+        if frozen_backbone and backbone in BUILT_IN:
+            raise UsageError(f"{backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
+        if built.pretrained and kwargs.get("backbone_lr_scale") is None:
+            self.backbone_lr_scale = 0.1
+        # Objects stay out, so that a checkpoint holds plain data and opens without running code.
+        objects = {"backbone": backbone, "optimizer": self.optimizer, "schedule": kwargs.get("schedule", "")}
+        self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str)])
+
+        self.num_classes = num_classes
+        self.data_info: DataInfo | None = None
+        self.preprocess = Preprocess(built.image)
+        # Over frozen features the bottleneck is all that can adapt, so it is never left linear or out.
+        adapter = {"bottleneck": _LAYERS["bottleneck"]} if frozen_backbone else {}
+        chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
+        self.layers = _LAYERS | self.default_layers | built.layers | adapter | chosen
+
+        self.frozen = Frozen(built.network) if frozen_backbone else None
+        parts = OrderedDict() if frozen_backbone else OrderedDict(backbone=built.network)
+        parts["bottleneck"] = neck = Dense(built.num_features, self.layers["bottleneck"])
+        self.encoder = nn.Sequential(parts)
+        self.num_features = neck.out_features
+        self.head = self.build_head()
+        self._evaluation = Evaluation(self)
+
+    def build_head(self) -> nn.Module:
+        """A freshly initialised classifier on the encoder's features."""
+        return Dense(self.num_features, f"{self.layers['head']} fc{self.num_classes}")
+
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each output: the training data's, or else its index."""
+        return (self.data_info and self.data_info.class_names) or [str(index) for index in range(self.num_classes)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
+        return self.head(self.encoder(self.prepare(x)))
+
+    def prepare(self, x: Tensor) -> Tensor:
+        """Everything before the encoder: preprocessing and, if it is frozen, the backbone."""
+        x = self.preprocess(x)
+        return x if self.frozen is None else self.frozen(x)
+
+    def as_source(self) -> AbstractContextManager[None]:
+        """A context in which inputs are treated as source data."""
+        return nullcontext()
+
+    def feature_extractor(self) -> FeatureExtractor | None:
+        if self.frozen is None:
+            return None
+        precision = self.trainer.precision_plugin
+        digest = hashlib.sha256(f"{self.frozen!r} {self.preprocess.image} {precision.precision}".encode())
+        for tensor in (*self.preprocess.buffers(), *self.frozen.state_dict().values()):
+            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+
+        def extract(x: Tensor) -> Tensor:
+            with precision.forward_context():
+                return self.prepare(x.to(self.device)).float().cpu()
+
+        return FeatureExtractor(extract, digest.hexdigest())
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and not self.training:  # `load` returns eval mode, and Lightning would keep it.
+            self.train()
+        data = getattr(self.trainer, "datamodule", None)
+        if self.data_info is None and isinstance(data, DataProvider):
+            info = data.describe(self.preprocess.image)
+            self._adopt(info)
+            self._try_input(info)
+        if self.trainer.world_size > 1 and has_lazy_layers(self):
+            raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        write_header(checkpoint, type(self), self.data_info)
+        # The weights are in the checkpoint, so whoever opens it needs no download.
+        resolved = {"pretrained": False, "backbone_lr_scale": self.backbone_lr_scale}
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {**self.hparams, **resolved}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        name, data_info = read_header(checkpoint)
+        if name != method_name(type(self)):
+            raise UsageError(f"The checkpoint is of {name}, not {type(self).__name__}. Open it with load(path).")
+        super().on_load_checkpoint(checkpoint)
+        if data_info is not None:
+            self._adopt(data_info)
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
+        return self._evaluation.count(self._evaluate(batch, dataloader_idx))
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
+        return self._evaluation.count(self._evaluate(batch, dataloader_idx))
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:
+        return self._evaluate(batch, dataloader_idx)
+
+    def on_validation_epoch_end(self) -> None:
+        self._evaluation.log("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._evaluation.log("test")
+
+    def _evaluate(self, batch: Any, dataloader_idx: int) -> Outputs:
+        x, y, rows, extracted = EvalBatch.of(batch)
+        domain = self._evaluation.loader_name(dataloader_idx)
+        if not len(x):  # A rank whose share is empty.
+            nothing = torch.empty(0, self.num_features + self.num_classes, device=x.device)
+            return Outputs(domain, nothing[:, : self.num_features], nothing[:, self.num_features :], y, rows)
+        with self.as_source() if domain == "source" else nullcontext():
+            features = self.encoder(x if extracted else self.prepare(x))
+            return Outputs(domain, features.float(), self.head(features).float(), y, rows)
+
+    def _adopt(self, info: DataInfo) -> None:
+        if info.class_names is not None and len(info.class_names) != self.num_classes:
+            raise UsageError(
+                f"The model has {self.num_classes} outputs, but the data has {len(info.class_names)} classes "
+                f"({some(info.class_names)}). Pass num_classes=data.num_classes."
+            )
+        self.data_info = info
+        self.preprocess = Preprocess(info.image or self.preprocess.image, info.mean, info.scale).to(self.device)
+
+    def _try_input(self, info: DataInfo) -> None:
+        """Check that the backbone suits the data, and give lazy layers their size before DDP copies them."""
+        if self.frozen is not None:  # A pass would cost more than a whole run on cached features.
+            return
+        dtype = {"uint8": torch.uint8, "int64": torch.int64}.get(info.input_dtype, torch.float32)
+        try:
+            with torch.no_grad(), evaluating(self):
+                shape = self(torch.zeros(2, *info.input_shape, dtype=dtype, device=self.device)).shape
+        except (RuntimeError, ValueError) as error:
+            raise UsageError(
+                f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "
+                "another backbone: mlp for vectors, cnn1d for signals, a timm name for images."
+            ) from error
+        if shape != (2, self.num_classes):
+            raise UsageError("The backbone must return one vector per sample. End it with pooling or nn.Flatten().")

@@ -1,0 +1,94 @@
+from typing import Any
+
+from torch import Tensor
+
+from lightning_da.core import ClassMeans, JointBatch, Method
+from lightning_da.errors import UsageError
+from lightning_da.losses import domain_loss, entropy, importance_weights
+from lightning_da.networks import Snapshot, evaluating, reverse_gradient
+
+
+class IWAN(Method):
+    """Importance weighted adversarial nets, for a target that has only some of the source's classes.
+
+    Zhang, Ding, Li and Ogunbona, "Importance Weighted Adversarial Nets for Partial Domain Adaptation", CVPR 2018.
+
+        L = L_domain(D(sg f)) + a · L_domain(D₀(R_λ f); w) + γ · H(p_target),    w ∝ 1 − σ(D(f_source))
+
+    D finds the source samples that resemble no target sample, and w hides them from the adversary D₀. Stage one
+    trains on the source. Stage two fixes that encoder and the head, and adapts a copy of the encoder to the target,
+    with λ and γ ramping up. Deviation: both encoders and the head run in eval mode there, since BatchNorm statistics
+    of a few classes would shift every feature, and dropout in one encoder alone would give its domain away.
+
+    Args:
+        shared_encoder: Use one encoder and one stage, with L_source added to L and a constant γ, as TLlib does.
+        pretrain_fraction: The share of the run that stage one takes.
+        domain_weight: a. Default: 1, or TLlib's 3 with a shared encoder.
+        reversal: The value that λ ramps to. Default: 0.1, or TLlib's 1 with a shared encoder.
+        entropy_weight: γ.
+        discriminator: The hidden layers of D and D₀, such as "fc1024 relu drop". Default: as in the paper.
+    """
+
+    def __init__(
+        self,
+        *,
+        shared_encoder: bool = False,
+        pretrain_fraction: float = 0.5,
+        domain_weight: float | None = None,
+        reversal: float | None = None,
+        entropy_weight: float = 0.1,
+        discriminator: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not 0 <= pretrain_fraction < 1:
+            raise UsageError(f"pretrain_fraction is {pretrain_fraction}. It must be at least 0 and below 1.")
+        if self.source_statistics is not None and not shared_encoder:
+            raise UsageError("IWAN's two encoders keep the source's statistics. Leave batch_norm out.")
+        self.domain_weight = (3.0 if shared_encoder else 1.0) if domain_weight is None else domain_weight
+        self.reversal = (1.0 if shared_encoder else 0.1) if reversal is None else reversal
+        self.entropy_weight = entropy_weight
+        self.stage_boundaries = () if shared_encoder else (pretrain_fraction,)
+        self.source_encoder = None if shared_encoder else Snapshot(self.encoder)
+        self.weigher = self.build_discriminator(discriminator)
+        self.adversary = self.build_discriminator(discriminator)
+        self.mean_weights = ClassMeans(self.num_classes)
+
+    @property
+    def class_weights(self) -> dict[str, float]:
+        """Each source class's mean weight in recent batches. Classes that the target lacks should be near 0."""
+        return dict(zip(self.class_names, self.mean_weights().tolist(), strict=True))
+
+    def begin_stage(self) -> None:
+        assert self.source_encoder is not None
+        self.source_encoder.take(self.encoder)
+        self.reset_optimizer()
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        if self.source_encoder is None:
+            f_s, f_t = self.both(self.encoder, x_s, x_t)
+            logits_s, logits_t = self.both(self.head, f_s, f_t)
+            source = self.source_loss(logits_s, y_s)
+            self.update(source + self.alignment(f_s, y_s, f_t) + self.target_entropy(logits_t))
+        elif self.stage == 0:
+            self.update(self.source_loss(self.head(self.encoder(x_s)), y_s), self.encoder, self.head)
+        else:
+            with evaluating(self.encoder, self.head):
+                f_s, f_t = self.source_encoder(x_s), self.encoder(x_t)
+                logits_t = self.head(f_t)
+            loss = self.alignment(f_s, y_s, f_t) + self.ramp * self.target_entropy(logits_t)
+            self.update(loss, self.encoder, self.weigher, self.adversary)
+
+    def alignment(self, f_s: Tensor, y_s: Tensor, f_t: Tensor) -> Tensor:
+        d_s, d_t = self.discriminate(self.weigher, f_s.detach(), f_t.detach(), name="weigher")
+        weigher_loss = self.track("loss/weigher", domain_loss(d_s, d_t))
+        weights = importance_weights(d_s)
+        self.mean_weights.observe(weights, y_s)
+
+        strength = self.reversal * self.ramp
+        d_s, d_t = self.discriminate(self.adversary, reverse_gradient(f_s, strength), reverse_gradient(f_t, strength))
+        return weigher_loss + self.domain_weight * self.track("loss/domain", domain_loss(d_s, d_t, weights))
+
+    def target_entropy(self, logits_t: Tensor) -> Tensor:
+        return self.entropy_weight * self.track("loss/entropy", entropy(logits_t).mean())

@@ -1,0 +1,80 @@
+from itertools import combinations
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from lightning_da.core import JointBatch, Method
+from lightning_da.errors import UsageError
+from lightning_da.losses import class_balance, l1_discrepancy
+from lightning_da.networks import Committee
+
+
+class MCD(Method):
+    """Maximum classifier discrepancy: heads learn to disagree on the target, and the encoder to reconcile them.
+
+    Saito, Watanabe, Ushiku and Harada, "Maximum Classifier Discrepancy for Unsupervised Domain Adaptation", CVPR 2018.
+
+        A: encoder and heads descend  L_source + β · L_balance
+        B: the heads descend          L_source + β · L_balance − η · d
+        C: the encoder descends       η · d,  n times
+
+    L_source sums over the heads. With N heads, d sums over pairs and is divided by N − 1. B and the first C share one
+    pass through the encoder, and so its dropout mask. The prediction is the mean of the heads' logits.
+
+    Args:
+        num_classifiers: N.
+        encoder_steps: n.
+        discrepancy_weight: η. As d is at most 2/K for K classes, η should grow with K.
+        balance_weight: β, which assumes that the target's classes are about equally frequent.
+    """
+
+    default_layers: ClassVar = {"bottleneck": "", "head": "drop fc1000 bn relu drop fc1000 bn relu"}
+    default_batch_norm = "separate"
+    head: Committee
+
+    def __init__(
+        self,
+        *,
+        num_classifiers: int = 2,
+        encoder_steps: int = 4,
+        discrepancy_weight: float = 1.0,
+        balance_weight: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        if num_classifiers < 2:
+            raise UsageError(f"num_classifiers is {num_classifiers}, but it takes two or more to disagree.")
+        self.num_classifiers, self.encoder_steps = num_classifiers, encoder_steps
+        self.discrepancy_weight, self.balance_weight = discrepancy_weight, balance_weight
+        super().__init__(**kwargs)
+
+    def build_head(self) -> Committee:
+        return Committee(Method.build_head(self) for _ in range(self.num_classifiers))
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        # A: fit the source.
+        logits_s, logits_t = self.both(self.logits, x_s, x_t, only=None if self.balance_weight else "source")
+        self.update(self.fit_loss(logits_s, y_s, logits_t), self.encoder, self.head)
+        # B: disagree on the target. This leaves the encoder alone, so C can reuse its features.
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        logits_s, logits_t = self.both(self.head.each, f_s.detach(), f_t.detach())
+        self.update(self.fit_loss(logits_s, y_s, logits_t) - self.discrepancy(logits_t), self.head)
+        # C: move the target to where the heads agree.
+        for step in range(self.encoder_steps):
+            if step:
+                f_s, f_t = self.both(self.encoder, x_s, x_t, only="target")
+            self.update(self.discrepancy(self.both(self.head.each, f_s, f_t, only="target")[1]), self.encoder)
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.head.each(self.encoder(x))
+
+    def fit_loss(self, logits_s: Tensor, y_s: Tensor, logits_t: Tensor) -> Tensor:
+        loss = torch.stack([self.source_loss(logits, y_s) for logits in logits_s.unbind(1)]).sum()
+        if self.balance_weight:
+            loss = loss + self.balance_weight * self.track("loss/balance", class_balance(logits_t))
+        return loss
+
+    def discrepancy(self, logits: Tensor) -> Tensor:
+        pairs = torch.stack([l1_discrepancy(*pair) for pair in combinations(logits.unbind(1), 2)])
+        return self.discrepancy_weight * self.track("loss/discrepancy", pairs.sum() / (self.num_classifiers - 1))

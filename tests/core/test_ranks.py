@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from lightning_da import DANN, MCD
+from lightning_da.callbacks import LabelFreeScores, PredictionWriter
+from tests import two_ranks
+from tests.toys import METHODS, assert_same_state, blob_data, blobs, trainer
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = {"LIGHTNING_DA_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1", "PL_GLOBAL_SEED": "0"}
+    subprocess.run(
+        [*launcher, *rendezvous, "-m", "tests.two_ranks", folder],
+        cwd=Path(two_ranks.__file__).parents[1],
+        env=os.environ | environment,
+        check=True,
+        timeout=500,
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ranks(folder):
+    return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
+
+
+@pytest.mark.parametrize("name", [*(method.__name__ for method in METHODS), "frozen", "overflow"])
+def test_ranks_end_with_the_same_weights_and_buffers(ranks, name):
+    assert_same_state(ranks[0][name], ranks[1][name])
+
+
+@pytest.mark.parametrize("method", [DANN, MCD])
+def test_two_ranks_equal_one_process_with_the_whole_batch(ranks, method):
+    model = two_ranks.deterministic(method)
+    trainer(max_steps=6).fit(model, blob_data(batch_size=8))
+    assert_same_state(ranks[0][f"exact {method.__name__}"], model, rtol=1e-4, atol=1e-6)
+
+
+def test_an_overflow_on_one_rank_lowers_the_scale_on_both(ranks):
+    assert ranks[0]["overflow"]["scale"] == 128
+
+
+def test_nan_on_one_rank_stops_both(ranks):
+    assert all("loss/domain became nan" in seen["stop"] for seen in ranks)
+
+
+@pytest.mark.parametrize("count", [11, 1])
+def test_metrics_and_predictions_count_each_sample_once(ranks, folder, count):
+    runner = trainer(callbacks=[LabelFreeScores(), PredictionWriter("single.csv")])
+    expected = two_ranks.evaluate(runner, blobs(count, shift=1.0, seed=1))
+    for seen in ranks:
+        assert seen[f"scores {count}"] == pytest.approx(expected, abs=1e-4)
+    predictions = pd.read_csv(folder / f"{count}.csv")
+    assert predictions.id.tolist() == list(range(count))
+    pd.testing.assert_frame_equal(predictions, pd.read_csv("single.csv"), atol=2e-4)
+
+
+def test_predictions_from_an_own_loader_are_in_order(folder):
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "own.csv"), pd.read_csv(folder / "11.csv"), atol=2e-4)
+
+
+def test_plots_are_drawn_from_two_ranks(folder):
+    assert {"val_features.png", "val_confusion.png", "test_confusion.png"} <= {path.name for path in folder.iterdir()}

@@ -1,0 +1,118 @@
+"""What every exported method must do. A new method is tested by being exported."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins import MixedPrecision
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from lightning_da import load
+from lightning_da.datamodules import DomainDataModule
+from tests.toys import METHODS, assert_same_state, blob_data, blobs, plain_backbone, small, trainer
+
+pytestmark = pytest.mark.parametrize("method", METHODS)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+def fitted(method, data=None, steps=8, **options):
+    model, runner = small(method), trainer(max_steps=steps, **options)
+    runner.fit(model, data or blob_data())
+    return model, runner
+
+
+def test_fit_validate_test_and_predict(method):
+    data = blob_data()
+    model, runner = fitted(method, data)
+    x, y = data.parts["target"][0].tensors
+    expected = model.eval()(x)
+    validation = runner.validate(model, data, verbose=False)[0]
+    assert {"val/source_accuracy", "val/target_oracle_accuracy"} <= validation.keys()
+    accuracy = runner.test(model, data, verbose=False)[0]["test/target_accuracy"]
+    assert accuracy == pytest.approx((expected.argmax(1) == y).float().mean())
+    torch.testing.assert_close(torch.cat([outputs.logits for outputs in runner.predict(model, data)]), expected)
+
+
+def test_one_batch_is_one_step(method):
+    saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=5, save_top_k=-1)
+    _, runner = fitted(method, steps=10, callbacks=[saver], enable_checkpointing=True)
+    assert runner.global_step == runner.fit_loop.total_batch_idx + 1 == 10
+    assert sorted(path.name for path in Path("saved").iterdir()) == ["step=10.ckpt", "step=5.ckpt"]
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(method):
+    saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=1, save_top_k=-1)
+    whole, _ = fitted(method, steps=12, callbacks=[saver], enable_checkpointing=True)
+    # Within an epoch, at its end, at the middle of the run where stages change, and after that.
+    for step in (3, 4, 6, 9):
+        resumed = small(method, seed=1)
+        trainer(max_steps=12).fit(resumed, blob_data(seed=5), ckpt_path=f"saved/step={step}.ckpt")
+        assert_same_state(resumed, whole)
+
+
+def test_a_checkpoint_gives_the_same_logits(method):
+    model, runner = fitted(method, blob_data(class_names=["a", "b", "c"]))
+    runner.save_checkpoint("model.ckpt")
+    x = blobs(5).tensors[0]
+    for loaded in (load("model.ckpt"), method.load_from_checkpoint("model.ckpt").eval()):
+        assert type(loaded) is method
+        assert loaded.class_names == ["a", "b", "c"]
+        assert torch.equal(loaded(x), model.eval()(x))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_mixed_precision_follows_float32(method, precision, device):
+    def weights(steps, **options):
+        torch.manual_seed(0)
+        model = method(backbone=plain_backbone(), num_classes=3, bottleneck="fc16", head="")
+        trainer(max_steps=steps, accelerator=device, **options).fit(model, blob_data())
+        return nn.utils.parameters_to_vector([*model.encoder.parameters(), *model.head.parameters()]).detach()
+
+    scaler = torch.amp.GradScaler(device, init_scale=256.0, growth_interval=10) if precision == "16-mixed" else None
+    start, exact, mixed = weights(0), weights(8), weights(8, plugins=[MixedPrecision(precision, device, scaler)])
+    assert 0 < (mixed - exact).norm() < 0.15 * (exact - start).norm()
+
+
+def test_target_labels_change_nothing(method):
+    x, y = blobs(41, shift=1.0, seed=1).tensors
+    labelled, _ = fitted(method, blob_data(target=TensorDataset(x, y)))
+    for target in (TensorDataset(x, y.roll(1)), TensorDataset(x)):
+        assert_same_state(fitted(method, blob_data(target=target))[0], labelled)
+
+
+def test_own_backbone_and_dataloader(method):
+    x_s, y_s = blobs(64).tensors
+    loader = DataLoader(TensorDataset(x_s, y_s, blobs(64, shift=0.3, seed=1).tensors[0]), 16, shuffle=True)
+    model, runner = method(backbone=plain_backbone(), num_classes=3, head=""), trainer(max_epochs=15)
+    runner.fit(model, loader, DataLoader(blobs(30, seed=2), 16))
+    assert runner.callback_metrics["val/accuracy"] > 0.9
+    runner.save_checkpoint("model.ckpt")
+    assert torch.equal(load("model.ckpt", backbone=plain_backbone())(x_s), model.eval()(x_s))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "inputs"),
+    [("cnn1d", torch.randn(30, 1, 100).double()), ("lenet", torch.randint(256, (30, 3, 16, 16), dtype=torch.uint8))],
+    ids=["signals", "images"],
+)
+def test_other_inputs_and_unequal_domains(method, backbone, inputs):
+    model = small(method, backbone=backbone)
+    data = DomainDataModule(TensorDataset(inputs, torch.arange(30) % 3), TensorDataset(inputs[:3]), batch_size=4)
+    trainer(max_steps=2).fit(model, data)
+    assert model.eval()(inputs).isfinite().all()
+    trainer(max_steps=2).fit(model, DataLoader([(inputs[:6], torch.arange(6) % 3, inputs[:4])] * 2, batch_size=None))
+    assert model.eval()(inputs).shape == (30, 3)
+
+
+def test_cached_features_train_as_the_frozen_backbone_does(method):
+    def train(source):
+        torch.manual_seed(0)
+        model = small(method, backbone=plain_backbone(), frozen_backbone=True)
+        trainer(max_steps=4, limit_val_batches=0).fit(model, source)
+        return model
+
+    raw_batches = DataLoader([tuple(batch) for batch in blob_data().train_dataloader()], batch_size=None)
+    assert_same_state(train(blob_data()), train(raw_batches), rtol=1e-3, atol=1e-4)

@@ -1,0 +1,77 @@
+"""Everything that needs two processes, in one launch. Each rank saves what it saw, for `test_ranks.py` to judge."""
+
+import sys
+from pathlib import Path
+
+import torch
+from lightning.pytorch.plugins import MixedPrecision
+from torch.utils.data import DataLoader, TensorDataset
+
+from lightning_da import DANN, MCD, SourceOnly
+from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, PredictionWriter
+from lightning_da.errors import NonFiniteError
+from tests.toys import METHODS, blob_data, blobs, plain_backbone, small, trainer
+
+
+def deterministic(method):
+    """Without BatchNorm and dropout, two half batches give the gradient of the whole one."""
+    torch.manual_seed(0)
+    extra = {"discriminator": "fc8 relu"} if method is DANN else {}
+    return method(backbone=plain_backbone(), num_classes=3, bottleneck="", head="", lr=0.1, **extra)
+
+
+def evaluate(runner, target):
+    data = blob_data(target=target)
+    model = deterministic(SourceOnly)
+    scores = runner.validate(model, data, verbose=False)[0] | runner.test(model, data, verbose=False)[0]
+    runner.predict(model, data)
+    return scores
+
+
+def main(folder):
+    def two(**options):
+        return trainer(devices=2, strategy="ddp", **options)
+
+    rank = two().global_rank
+    seen = {}
+    for method in METHODS:
+        # Different seeds: whatever a rank draws at construction must be replaced by rank 0's.
+        model = small(method, seed=rank)
+        two(max_steps=6).fit(model, blob_data())
+        seen[method.__name__] = model.state_dict()
+
+    for method in (DANN, MCD):
+        model = deterministic(method)
+        two(max_steps=6).fit(model, blob_data(batch_size=4))
+        seen[f"exact {method.__name__}"] = model.state_dict()
+
+    for count in (11, 1):
+        plots = [ConfusionMatrix(folder), FeatureProjection(folder=folder)]
+        runner = two(callbacks=[LabelFreeScores(), PredictionWriter(folder / f"{count}.csv"), *plots])
+        seen[f"scores {count}"] = evaluate(runner, blobs(count, shift=1.0, seed=1))
+    two(callbacks=[PredictionWriter(folder / "own.csv")]).predict(
+        deterministic(SourceOnly), DataLoader(blobs(11, shift=1.0, seed=1), batch_size=4)
+    )
+
+    model = small(MCD, backbone=plain_backbone(), frozen_backbone=True)
+    two(max_steps=3).fit(model, blob_data())
+    seen["frozen"] = model.state_dict()
+
+    model, scaler = deterministic(MCD), torch.amp.GradScaler("cpu", init_scale=256.0)
+    if rank == 1:
+        overflows = iter([torch.inf])
+        model.head[0][0].weight.register_hook(lambda gradient: gradient + next(overflows, 0))
+    two(max_steps=3, plugins=[MixedPrecision("16-mixed", "cpu", scaler)]).fit(model, blob_data())
+    seen["overflow"] = {**model.state_dict(), "scale": torch.tensor(scaler.get_scale())}
+
+    x, y = blobs(8).tensors
+    poisoned = DataLoader(TensorDataset(x, y, x.index_fill(0, torch.tensor([0]), torch.nan)), 2)
+    try:
+        two(max_steps=2).fit(deterministic(DANN), poisoned)
+    except NonFiniteError as error:
+        seen["stop"] = str(error)
+    torch.save(seen, folder / f"rank{rank}.pt")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
