@@ -1,0 +1,183 @@
+"""The DataModule that all others build on."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
+
+from lightning_da.core import UNLABELLED, DataInfo
+from lightning_da.datamodules.cache import RowCache
+from lightning_da.datamodules.domains import DatasetDomain, Domain, TensorDomain, class_indices
+from lightning_da.datamodules.names import label_indices
+from lightning_da.datamodules.serving import Serving
+from lightning_da.errors import UsageError
+from lightning_da.networks import ImageSpec
+
+
+class DomainDataModule(LightningDataModule):
+    """Joint batches from a labelled source Dataset and a target Dataset, whose labels only ever feed metrics.
+
+    Validation covers a held-out share of the source and a sample of the target. Test and predict cover the target.
+
+    Args:
+        source: A map-style Dataset of (x, class index), or a list of them, which share each batch equally. Test and
+            predict do without it.
+        target: A Dataset of x or (x, class index), or a list of them.
+        target_test: What test and predict run on. Default: the target itself.
+        class_names: The name of each class index. Default: the source's `classes` attribute, or the indices.
+        batch_size: Samples from each of the two sides, on each device.
+        eval_batch_size: For validation, test and predict. Default: twice `batch_size`.
+        steps_per_epoch: Default: one pass over the source, but at least 100.
+        val_fraction: The share of each source class that is held out.
+        max_val_samples: Validation uses about this many samples of each domain at most.
+        validate_on_test: Whether each validation also scores the whole test set, under an oracle's name.
+        seed: Sets the order and the augmentation. Default: the seed given to `seed_everything`, or 0.
+        num_workers: Loader processes. Default: up to four on an accelerator, and none on a CPU or for tensors.
+        cache_dir: Where decoded images and frozen features are kept. Default: ~/.cache/lightning_da.
+        cache_gb: The most that the cache may hold, in gigabytes.
+    """
+
+    #: The backbone that the command line takes if it is given none.
+    default_backbone = "mlp"
+
+    def __init__(
+        self,
+        source: Dataset | Sequence[Dataset] | None = None,
+        target: Dataset | Sequence[Dataset] | None = None,
+        batch_size: int = 32,
+        *,
+        target_test: Dataset | Sequence[Dataset] | None = None,
+        class_names: Sequence[str] | None = None,
+        eval_batch_size: int | None = None,
+        steps_per_epoch: int | None = None,
+        val_fraction: float = 0.1,
+        max_val_samples: int = 2000,
+        validate_on_test: bool = False,
+        seed: int | None = None,
+        num_workers: int | None = None,
+        cache_dir: str | Path | None = None,
+        cache_gb: float = 8.0,
+    ) -> None:
+        super().__init__()
+        if batch_size < 2:
+            raise UsageError(f"batch_size is {batch_size}, but batch statistics need at least 2.")
+        if not 0 <= val_fraction < 1:
+            raise UsageError(f"val_fraction is {val_fraction}. It must be at least 0 and below 1.")
+        if any(size is not None and size < 1 for size in (eval_batch_size, steps_per_epoch, max_val_samples)):
+            raise UsageError("eval_batch_size, steps_per_epoch and max_val_samples must be at least 1.")
+        self.set_parts(source, target, target_test)
+        self._class_names = None if class_names is None else list(class_names)
+        self.batch_size, self.eval_batch_size = batch_size, eval_batch_size or 2 * batch_size
+        self.steps_per_epoch, self.val_fraction, self.max_val_samples = steps_per_epoch, val_fraction, max_val_samples
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+        self.validate_on_test, self.num_workers = validate_on_test, num_workers
+        self.cache = RowCache(cache_dir, cache_gb)
+        self._serving = Serving(self)
+
+    def set_parts(self, source: Any, target: Any, target_test: Any) -> None:
+        """Say what `open` is to be called with: one thing or a list for each role."""
+        given = {"source": source, "target": target, "target_test": target_test}
+        self.parts: dict[str, list[Any]] = {role: [] if x is None else self.as_list(x) for role, x in given.items()}
+
+    def as_list(self, value: Any) -> list[Any]:
+        # A list of samples is itself a map-style data set.
+        several = isinstance(value, list | tuple) and all(isinstance(item, Dataset) for item in value)
+        return list(value) if several else [value]
+
+    @cached_property
+    def class_names(self) -> list[str] | None:
+        """The source's classes in the order of their indices, if they have names."""
+        return self._class_names or _named_classes(self.require("source")[0])
+
+    @cached_property
+    def num_classes(self) -> int:
+        if self.class_names is not None:
+            return len(self.class_names)
+        return 1 + max(int(self.open(part, "source", DataInfo(None, ())).labels.max()) for part in self.parts["source"])
+
+    def describe(self, image: ImageSpec) -> DataInfo:
+        """Describe the data as it will be served to a backbone that wants `image`."""
+        role = next(role for role in ("source", "target_test", "target") if self.parts[role] or role == "target")
+        sample = self.open(self.require(role)[0], role, DataInfo(None, ())).inputs(torch.tensor([0]))
+        names = self.class_names if self.parts["source"] else self._class_names
+        return DataInfo(names, tuple(sample.shape[1:]), str(sample.dtype).removeprefix("torch."))
+
+    def open(self, part: Any, role: str, info: DataInfo) -> Domain:
+        """Read one source or target so that it matches `info`, the model's training data."""
+        if isinstance(part, IterableDataset | str) or not hasattr(part, "__len__"):
+            raise UsageError(
+                f"The {role} is a {type(part).__name__}, not a Dataset with a length. "
+                "For files use ImageFolders or Tables."
+            )
+        if not len(part):
+            raise UsageError(f"The {role} has no samples.")
+        names, relabel = _named_classes(part), None
+        if names and info.class_names and not self._class_names:
+            relabel = label_indices(names, np.arange(len(names)), info.class_names, role, f"The {role}")
+        if type(part) is not TensorDataset or relabel is not None:
+            return DatasetDomain(part, relabel, role == "source")
+        x, labels, *_ = (*part.tensors, np.full(len(part), UNLABELLED))
+        return TensorDomain(x, class_indices(labels, role == "source"))
+
+    def require(self, role: str) -> list[Any]:
+        if not self.parts[role]:
+            raise UsageError(
+                f"{type(self).__name__} has no {role}. Pass {role}=, or --data.{role} on the command line."
+            )
+        return self.parts[role]
+
+    @property
+    def test_role(self) -> str:
+        return "target_test" if self.parts["target_test"] else "target"
+
+    @property
+    def target_is_labelled(self) -> bool:
+        """Whether `test` has anything to score."""
+        return any(domain.has_labels() for domain in self._serving.domains(self.test_role))
+
+    def target_ids(self) -> list[str]:
+        """What each sample of `predict` is called: its path within the target, or its row number from 0."""
+        domains = self._serving.domains(self.test_role)
+        ids = [domain.ids or [str(row) for row in range(len(domain))] for domain in domains]
+        if len(ids) == 1:
+            return list(ids[0])
+        names = [part if isinstance(part, str | Path) else n for n, part in enumerate(self.parts[self.test_role])]
+        return [f"{name}/{sample}" for name, samples in zip(names, ids, strict=True) for sample in samples]
+
+    def setup(self, stage: str) -> None:
+        self._serving.forget_model()
+
+    def train_dataloader(self) -> DataLoader:
+        self.require("source")
+        return self._serving.training_loader()
+
+    def val_dataloader(self) -> dict[str, DataLoader]:
+        loaders = self._serving.validation_loaders()
+        return loaders | {"target_test": self.predict_dataloader()} if self.validate_on_test else loaders
+
+    def test_dataloader(self) -> dict[str, DataLoader]:
+        return {"target": self.predict_dataloader()}
+
+    def predict_dataloader(self) -> DataLoader:
+        self.require(self.test_role)
+        return self._serving.evaluation_loader(self._serving.domains(self.test_role))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seed": self.seed}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seed = int(state_dict["seed"])
+
+
+def _named_classes(dataset: Any) -> list[str] | None:
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    names = getattr(dataset, "classes", None)
+    # A target_transform may renumber the classes.
+    return None if names is None or getattr(dataset, "target_transform", None) else [str(name) for name in names]

@@ -1,0 +1,23 @@
+"""Replaces a domain's inputs by the features of a frozen backbone."""
+
+import numpy as np
+import torch
+
+from lightning_da.core import FeatureExtractor
+from lightning_da.datamodules.cache import RowCache
+from lightning_da.datamodules.domains import Domain, TensorDomain
+
+
+def extracted(domain: Domain, extractor: FeatureExtractor, cache: RowCache) -> TensorDomain:
+    """The same samples as features, computed without augmentation unless they are cached."""
+    locations = cache.fetch(
+        f"features {extractor.key}",
+        domain.fingerprints(),
+        lambda rows: extractor.extract(domain.inputs(rows)),
+        "Extracting features",
+        keep_all=True,
+    )
+    features = np.stack([shard.numpy()[row] for shard, row in filter(None, locations)])
+    result = TensorDomain(torch.from_numpy(features), domain.labels, domain.ids)
+    result.blind_order = domain.blind_order
+    return result

@@ -1,0 +1,117 @@
+"""DataLoaders whose batches are a pure function of the step and the rank."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, count
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+from lightning_da.core import EvalBatch, JointBatch
+from lightning_da.core.randomness import seeded
+from lightning_da.datamodules.domains import Domain
+
+
+@lru_cache(maxsize=32)
+def _permutation(size: int, *seed: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(seed).permutation(size))
+
+
+def stream_rows(size: int, start: int, stop: int, *seed: int) -> Tensor:
+    """Positions `start` to `stop` of an endless run of fresh permutations of `size` rows."""
+    laps = range(start // size, max(stop - 1, start) // size + 1)
+    return _joined([_permutation(size, *seed, lap)[max(start - lap * size, 0) : stop - lap * size] for lap in laps])
+
+
+class JointBatches(Dataset[JointBatch]):
+    """Item `step` is this rank's batch of that step. It is always full, and ranks take turns along one stream."""
+
+    def __init__(
+        self,
+        sources: Sequence[Domain],
+        targets: Sequence[Domain],
+        batch_size: int,
+        seed: int,
+        rank: int,
+        world_size: int,
+        extracted: bool,
+    ) -> None:
+        self.sources, self.targets, self.batch_size = sources, targets, batch_size
+        self.seed, self.rank, self.world_size, self.extracted = seed, rank, world_size, extracted
+
+    def __getitem__(self, step: int) -> JointBatch:
+        with seeded(self.seed, self.rank, step):
+            parts = [domain.take(rows, augment=True) for domain, rows in self._shares(self.sources, step, side=0)]
+            x_t = [domain.inputs(rows, augment=True) for domain, rows in self._shares(self.targets, step, side=1)]
+        x_s, y_s = _joined([x for x, _ in parts]), _joined([y for _, y in parts])
+        origin = None
+        if len(self.sources) > 1:
+            shares = self._shares(self.sources, step, side=0)
+            origin = torch.cat([torch.full_like(rows, self.sources.index(domain)) for domain, rows in shares])
+        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], origin, self.extracted)
+
+    def _shares(self, domains: Sequence[Domain], step: int, side: int) -> Iterator[tuple[Domain, Tensor]]:
+        """Deal the batch's positions out to the domains in turn, so that each weighs the same."""
+        first = (step * self.world_size + self.rank) * self.batch_size
+        for turn, domain in enumerate(domains):
+            start, stop = (len(range(turn, end, len(domains))) for end in (first, first + self.batch_size))
+            if stop > start:
+                yield domain, stream_rows(len(domain), start, stop, self.seed, side, turn)
+
+
+class EvalBatches(Dataset[EvalBatch]):
+    """This rank's share of the domains laid end to end: in order, and without the padding that would count twice."""
+
+    def __init__(self, domains: Sequence[Domain], batch_size: int, rank: int, world_size: int, extracted: bool) -> None:
+        self.extracted = extracted
+        self.batches = []
+        for domain, offset in zip(domains, accumulate(map(len, domains), initial=0), strict=False):
+            # Even an empty share makes one batch, since Lightning wants one from every rank.
+            share = torch.arange(len(domain))[rank::world_size]
+            self.batches += [(domain, offset, rows) for rows in share.split(batch_size)]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, position: int) -> EvalBatch:
+        domain, offset, rows = self.batches[position]
+        x, y = domain.take(rows) if len(rows) else (torch.empty(0), rows)
+        return EvalBatch(x, y, rows + offset, self.extracted)
+
+
+class Counter(DistributedSampler[int]):
+    """Counts `length` items from `first()`, or else on from the last pass.
+
+    Its base class only tells Lightning not to shard it again.
+    """
+
+    def __init__(self, length: int, first: Callable[[], int] | None) -> None:
+        self.length, self.first = length, first or count(0, length).__next__
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[int]:
+        first = self.first()
+        yield from range(first, first + self.length)
+
+
+class BatchLoader(DataLoader[Any]):
+    """Loads whole batches. It resumes exactly without any state, which the two empty methods tell Lightning."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+def unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)

@@ -1,0 +1,54 @@
+"""Matches class, column and category names as people write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from lightning.pytorch.utilities import rank_zero_warn
+from torch import Tensor
+
+from lightning_da.core import UNLABELLED
+from lightning_da.errors import UsageError, some
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, Unicode form, and choice between spaces and underscores."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """The distinct names: in numeric order if all are whole numbers, else alphabetically."""
+    distinct = sorted(set(names), key=lambda name: (name.casefold(), name))
+    return sorted(distinct, key=int) if all(re.fullmatch(r"-?[0-9]+", name) for name in distinct) else distinct
+
+
+def positions(names: Iterable[str], known: Sequence[str]) -> list[int | None]:
+    """Where each name is among `known`: spelt the same, or else the only one that is the same in plain form."""
+    exact = {name: position for position, name in enumerate(known)}
+    loose: dict[str, int | None] = {}
+    for name, position in exact.items():
+        loose[plain(name)] = None if plain(name) in loose else position
+    return [exact[name] if name in exact else loose.get(plain(name)) for name in names]
+
+
+def label_indices(names: Sequence[str], codes: np.ndarray, class_names: Sequence[str], role: str, where: str) -> Tensor:
+    """The model's class index for samples labelled `names[code]`, or unlabelled where the code is −1.
+
+    A target's class that the source lacks gets the index one past the last.
+    """
+    found = positions(names, class_names)
+    unknown = [name for name, position in zip(names, found, strict=True) if position is None]
+    if unknown and role == "source":
+        raise UsageError(f"{where} has classes that the model lacks: {some(unknown)}. It knows {some(class_names)}.")
+    if unknown and len(unknown) == len(names):
+        rank_zero_warn(
+            f"{where} is taken as unlabelled: none of its labels ({some(names)}) is a source class "
+            f"({some(class_names)}). Rename them if you want accuracy on it."
+        )
+        return torch.full((len(codes),), UNLABELLED)
+    if unknown:
+        rank_zero_warn(f"{where} has classes that the source lacks: {some(unknown)}. Their samples count as errors.")
+    lookup = [len(class_names) if position is None else position for position in found]
+    return torch.tensor([*lookup, UNLABELLED])[torch.from_numpy(codes.astype(np.int64))]

@@ -1,0 +1,127 @@
+"""Prepares a DataModule's domains for the model that it is attached to, and builds their loaders."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from lightning.pytorch.utilities import suggested_max_num_workers
+from torch.utils.data import DataLoader, Dataset
+
+from lightning_da.core import DataConsumer, DataInfo, FeatureExtractor
+from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, held_out
+from lightning_da.datamodules.features import extracted
+from lightning_da.datamodules.loaders import BatchLoader, Counter, EvalBatches, JointBatches, stream_rows, unchanged
+from lightning_da.errors import UsageError
+from lightning_da.networks import ImageSpec
+
+if TYPE_CHECKING:
+    from lightning_da.datamodules.base import DomainDataModule
+
+# Every epoch ends with validation and a checkpoint, which would be most of the run on a small source.
+_SHORTEST_EPOCH = 100
+
+
+class Serving:
+    """Works when loaders are asked for, not in `setup`: only then has the model its checkpoint and its device."""
+
+    def __init__(self, data: "DomainDataModule") -> None:
+        self._data = data
+        self._domains: dict[str, list[Domain]] = {}
+        self._prepared_for: tuple[DataInfo, str | None] | None = None
+
+    def forget_model(self) -> None:
+        self.__dict__.pop("_needs", None)
+
+    def domains(self, role: str) -> list[Domain]:
+        info, extractor = self._needs
+        needs = (info, extractor.key if extractor else None)
+        if needs != self._prepared_for:
+            self._domains, self._prepared_for = {}, needs
+        if role not in self._domains:
+            opened = [self._data.open(part, role, info) for part in self._data.parts[role]]
+            self._domains[role] = [self._prepared(domain, extractor) for domain in opened]
+        return self._domains[role]
+
+    def training_loader(self) -> DataLoader:
+        data, model = self._data, self._model
+        sources = self._source_share(validation=False)
+        highest = max(int(domain.strata().max()) for domain in self.domains("source"))
+        if model and highest >= model.num_classes:
+            raise UsageError(
+                f"The source has the label {highest}, but the model has {model.num_classes} outputs. "
+                "Labels count from 0. Pass num_classes=data.num_classes."
+            )
+        targets = self._blind_targets() if model is None or model.uses_target else []
+        rank, world_size = self._rank_and_world_size
+        one_pass = sum(map(len, sources)) // (data.batch_size * world_size)
+        # Another model may take several steps per batch, so only ours can say where the stream stands.
+        first = partial(getattr, data.trainer, "global_step") if model else None
+        steps = Counter(data.steps_per_epoch or max(one_pass, _SHORTEST_EPOCH), first)
+        batches = JointBatches(sources, targets, data.batch_size, data.seed, rank, world_size, self._extracts)
+        return self._loader(batches, steps)
+
+    def validation_loaders(self) -> dict[str, DataLoader]:
+        sources = [domain for domain in self._source_share(validation=True) if len(domain)]
+        targets = [
+            Selection(domain, stream_rows(len(domain), 0, min(len(domain), self._data.max_val_samples), 0))
+            for domain in self._blind_targets()
+        ]
+        return {role: self.evaluation_loader(side) for role, side in (("source", sources), ("target", targets)) if side}
+
+    def evaluation_loader(self, domains: Sequence[Domain]) -> DataLoader:
+        batches = EvalBatches(domains, self._data.eval_batch_size, *self._rank_and_world_size, self._extracts)
+        return self._loader(batches, Counter(len(batches), first=int))
+
+    @property
+    def _model(self) -> DataConsumer | None:
+        model = self._data.trainer and self._data.trainer.lightning_module
+        return model if isinstance(model, DataConsumer) else None
+
+    @cached_property
+    def _needs(self) -> tuple[DataInfo, FeatureExtractor | None]:
+        model = self._model
+        info = model.data_info if model and model.data_info else self._data.describe(ImageSpec())
+        return info, model.feature_extractor() if model else None
+
+    @property
+    def _extracts(self) -> bool:
+        return self._needs[1] is not None
+
+    @property
+    def _rank_and_world_size(self) -> tuple[int, int]:
+        trainer = self._data.trainer
+        return (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+
+    def _prepared(self, domain: Domain, extractor: FeatureExtractor | None) -> Domain:
+        if extractor:
+            return extracted(domain, extractor, self._data.cache)
+        domain.prepare(self._data.cache)
+        return domain
+
+    def _source_share(self, validation: bool) -> list[Selection]:
+        shares = []
+        for domain in self.domains("source"):
+            held = held_out(domain.strata(), self._data.val_fraction, self._data.max_val_samples)
+            shares.append(Selection(domain, (held == validation).nonzero()[:, 0]))
+        return shares
+
+    def _blind_targets(self) -> list[Domain]:
+        targets = self.domains("target")
+        return [domain if domain.blind_order is None else Selection(domain, domain.blind_order) for domain in targets]
+
+    def _loader(self, batches: Dataset, counter: Counter) -> DataLoader:
+        trainer, workers = self._data.trainer, self._data.num_workers
+        device = trainer.strategy.root_device.type if trainer else "cpu"
+        if workers is None:
+            in_memory = all(isinstance(domain, TensorDomain) for side in self._domains.values() for domain in side)
+            useful = trainer and device != "cpu" and not in_memory
+            workers = min(4, suggested_max_num_workers(trainer.num_devices)) if trainer and useful else 0
+        return BatchLoader(
+            batches,
+            batch_size=None,
+            sampler=counter,
+            collate_fn=unchanged,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=device == "cuda",
+        )
