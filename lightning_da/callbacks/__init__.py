@@ -1,0 +1,15 @@
+"""Label-free scores, plots and the prediction writer."""
+
+from lightning_da.callbacks.plots import ClassDistribution, ClassWeights, ConfusionMatrix, FeatureProjection
+from lightning_da.callbacks.predictions import PredictionWriter
+from lightning_da.callbacks.scores import SELECTION_SCORES, LabelFreeScores
+
+__all__ = [
+    "SELECTION_SCORES",
+    "ClassDistribution",
+    "ClassWeights",
+    "ConfusionMatrix",
+    "FeatureProjection",
+    "LabelFreeScores",
+    "PredictionWriter",
+]

@@ -1,0 +1,50 @@
+"""Logs the label-free scores at each validation."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from lightning import Callback, Trainer
+
+from lightning_da.core import Method, Outputs
+from lightning_da.metrics import BNM, ClassAMI, DomainScores, InformationMaximization
+
+#: The logged values that can choose a checkpoint without target labels. For each, higher is better.
+SELECTION_SCORES = ("source_accuracy", "information_maximization", "bnm", "class_ami", "importance_weighted", "dev")
+
+
+class LabelFreeScores(Callback):
+    """Logs `val/information_maximization`, `val/bnm`, `val/class_ami`, `val/importance_weighted`, `val/dev` and
+    `val/a_distance`, for use as a `ModelCheckpoint` monitor with `mode="max"`.
+
+    It reads the validation loaders called "source" and "target", and never a target label.
+
+    Args:
+        max_samples: How many samples of each domain are kept for clustering and for the domain classifier.
+    """
+
+    def __init__(self, max_samples: int = 2000) -> None:
+        self.max_samples = max_samples
+
+    def on_validation_epoch_start(self, trainer: Trainer, model: Method) -> None:
+        self._confidence = {
+            "information_maximization": InformationMaximization(model.num_classes).to(model.device),
+            "bnm": BNM(model.num_classes).to(model.device),
+        }
+        self._class_ami = ClassAMI(model.num_classes, model.num_features, self.max_samples).to(model.device)
+        self._domains = DomainScores(model.num_features, self.max_samples).to(model.device)
+
+    def on_validation_batch_end(self, trainer: Trainer, model: Any, outputs: Any, *args: Any, **kwargs: Any) -> None:
+        domain, features, logits, labels, rows = Outputs(*outputs)
+        if domain == "source":
+            self._domains.update(features, F.cross_entropy(logits, labels, reduction="none"), rows)
+        elif domain == "target":
+            self._domains.update(features, None, rows)
+            self._class_ami.update(features, logits, rows)
+            for metric in self._confidence.values():
+                metric.update(logits)
+
+    def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        if self._class_ami.update_called and not trainer.sanity_checking:
+            scores = {name: metric.compute() for name, metric in self._confidence.items()}
+            scores |= {"class_ami": self._class_ami.compute(), **self._domains.compute()}
+            model.log_dict({f"val/{name}": value for name, value in scores.items()}, sync_dist=True)

@@ -1,0 +1,85 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.data import TensorDataset
+
+from lightning_da import DANN, IWAN, SourceOnly
+from lightning_da.callbacks import (
+    SELECTION_SCORES,
+    ClassDistribution,
+    ClassWeights,
+    ConfusionMatrix,
+    FeatureProjection,
+    LabelFreeScores,
+    PredictionWriter,
+    figures,
+)
+from lightning_da.callbacks.predictions import as_text
+from lightning_da.datamodules import ImageFolders
+from lightning_da.errors import UsageError
+from lightning_da.metrics import InformationMaximization
+from tests.toys import blob_data, blobs, small, trainer, write_classes
+
+
+def test_every_score_can_choose_a_checkpoint_and_none_reads_target_labels():
+    def choices(labels):
+        savers = [ModelCheckpoint("saved", f"{name}-{{step}}", f"val/{name}", mode="max") for name in SELECTION_SCORES]
+        model, runner = (
+            small(DANN),
+            trainer(max_steps=12, callbacks=[LabelFreeScores(), *savers], enable_checkpointing=True),
+        )
+        runner.fit(model, blob_data(target=TensorDataset(x, labels)))
+        expected = InformationMaximization(3)(model.eval()(x)).item()
+        assert runner.callback_metrics["val/information_maximization"] == pytest.approx(expected, abs=1e-5)
+        chosen = [(torch.load(saver.best_model_path)["global_step"], float(saver.best_model_score)) for saver in savers]
+        for saver in savers:
+            Path(saver.best_model_path).unlink()
+        return chosen
+
+    x, y = blobs(41, shift=1.0).tensors
+    assert choices(y) == choices(y.roll(1))
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [("=1+1", "'=1+1"), ("@sum", "'@sum"), (" +x", "' +x"), ("-2+3", "'-2+3"), ("-1", "-1"), ("a=b", "a=b")],
+)
+def test_formulas_stay_text(cell, expected):
+    assert as_text(cell) == expected
+
+
+def test_predictions_name_files_and_classes_and_never_replace_a_file():
+    data = ImageFolders(write_classes("source", ["=cmd", 'a,"b" 猫'], count=2), "source", image_size=8, batch_size=2)
+    model, runner = small(SourceOnly, num_classes=2), trainer(max_steps=80, callbacks=[PredictionWriter("out/p.csv")])
+    runner.fit(model, data)
+    (outputs,) = runner.predict(model, data)
+    header, *rows = csv.reader(Path("out/p.csv").read_text("utf-8").splitlines())
+    assert header == ["id", "label", "confidence"]
+    assert [row[:2] for row in rows[1:3]] == [["'=cmd/=cmd_1.png", "'=cmd"], ['a,"b" 猫/a,"b" 猫_0.png', 'a,"b" 猫']]
+    assert [float(row[2]) for row in rows] == pytest.approx(outputs.logits.softmax(1).amax(1).tolist(), abs=1e-4)
+    with pytest.raises(UsageError, match="already exists"):
+        runner.predict(model, data)
+
+
+@pytest.mark.parametrize(("method", "labelled"), [(IWAN, True), (DANN, False)])
+def test_plots_reach_png_and_tensorboard(method, labelled):
+    plots = [FeatureProjection(max_samples=20), ConfusionMatrix(), ClassDistribution(), ClassWeights()]
+    runner = trainer(max_steps=8, callbacks=plots, logger=TensorBoardLogger("logs"))
+    target = TensorDataset(*blobs(30).tensors[: 1 + labelled])
+    runner.fit(small(method), blob_data(target=target, class_names=[r"$\broken{$", "_b", "猫"]))
+    names = {"features", "classes"} | ({"confusion", "class_weights"} if labelled else set())
+    assert {path.name for path in Path(runner.log_dir, "plots").iterdir()} == {f"val_{name}.png" for name in names}
+    assert set(EventAccumulator(runner.log_dir).Reload().Tags()["images"]) == {f"val/{name}" for name in names}
+
+
+def test_the_confusion_matrix_shows_shares_of_the_classes_that_occur():
+    axes = figures.confusion(np.array([[3, 1], [0, 0], [0, 4]]), ["a", "b"]).axes[0]
+    assert axes.images[0].get_array().tolist() == [[0.75, 0.25], [0, 1]]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["a", "(not in source)"]
+    assert axes.get_title() == "Target accuracy 37.5%"
