@@ -162,8 +162,8 @@ class ImageCLEF(ImageBenchmark):
     def find(self, part: Any, class_names: Sequence[str]) -> Listing:
         folder = self.locate(part, *self.domains[part])
         # The archive has flat folders with the labels in lists; copies with class folders also circulate.
-        labels = folder.parent / "list" / f"{part[0]}List.txt"
-        return list_images(labels if labels.is_file() else folder, folder, class_names)
+        lists = (folder.parent / place / f"{part[0]}List.txt" for place in ("list", "image_list", "."))
+        return list_images(next(filter(Path.is_file, lists), folder), folder, class_names)
 
 
 class OfficeCaltech10(ImageBenchmark):

@@ -1,7 +1,6 @@
 """Finds the images of a domain and their labels, in folders or in a list file."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,14 +10,12 @@ from typing import Self
 from lightning.pytorch.utilities import rank_zero_info
 
 from lightning_da.datamodules.images import EXTENSIONS
+from lightning_da.datamodules.list_files import read_list
 from lightning_da.datamodules.names import plain, positions
 from lightning_da.errors import UsageError, some
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_ENTRY = re.compile(
-    rf"""[\s,;|]*"?(?P<path>.+?\.(?:{"|".join(EXTENSIONS)}))"?(?:[\s,;|]+(?P<label>.*?))??[\s,;|]*""", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,8 @@ def list_images(path: Path, root: Path | None = None, classes: Sequence[str] = (
     if path.is_dir():
         listing = _list_folder(path, classes)
     elif path.is_file():
-        listing = _read_list(path, root or path.parent)
+        root = root or path.parent
+        listing = Listing(root, *read_list(path, root))
     else:
         raise UsageError(f"There is no folder or list file at {path}.")
     if not listing.files:
@@ -120,56 +118,3 @@ def _refuse_unclear_classes(root: Path, paths: list[list[str]]) -> None:
             f"In {root}, the classes could be the folders {some(inside, 3)} or their subfolders "
             f"{some(sorted(map(str, shared)), 3)}. Give the folders that hold classes, or a list file of `path label`."
         )
-
-
-def _read_list(path: Path, root: Path) -> Listing:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UsageError(
-            f"{path} is not a UTF-8 list of `path label` lines. Save it as UTF-8, or give a folder."
-        ) from error
-    files: list[str] = []
-    missing: list[str] = []
-    labels, skipped = [], []
-    for number, line in enumerate(lines, 1):
-        if not line.strip(' \t,;|"\xa0\x1a') or line.lstrip().startswith("#"):
-            continue
-        entry = _ENTRY.fullmatch(line)
-        if entry is None and not files and not missing and not re.search(r"\.[A-Za-z]{3,4}[\s,;]+\S+\s*$", line):
-            skipped.append(line.strip())
-            continue
-        label = (entry and entry["label"]) or ""
-        quoted = re.fullmatch(r'"([^"]*)"', label)
-        if entry is None or (not quoted and re.search(r"[,;|\t]", label)):
-            raise UsageError(
-                f"Line {number} of {path} is {line.strip()!r}. Each line must be the path of an image "
-                f"({', '.join(EXTENSIONS)}) and at most one label."
-            )
-        if file := _locate(entry["path"], root):
-            files.append(file)
-            labels.append((quoted[1] if quoted else label).strip() or None)
-        else:
-            missing.append(f"{entry['path']} (line {number})")
-    if missing:
-        raise UsageError(
-            f"{path} lists images that are not under {root}: {some(missing, 3)}. Set root=, or mend the list."
-        )
-    if skipped and files:
-        rank_zero_info(f"{path}: skipped the heading {some(map(repr, skipped), 3)}")
-    return Listing(root, files, labels)
-
-
-def _locate(listed: str, root: Path) -> str | None:
-    """The longest ending of a listed path that exists under `root`, so that another machine's prefix falls away."""
-    listed = listed.replace("\\", "/")
-    parts = [part for part in listed.split("/") if part not in ("", ".")]
-    absolute = re.match(r"/|[A-Za-z]:/|~/", listed)
-    if absolute and Path(listed).is_file():
-        here, base = Path(listed), root.absolute()
-        return (here.relative_to(base) if here.is_relative_to(base) else here).as_posix()
-    # Of a relative path the last folder must stay, or a missing cat/1.jpg would be taken for 1.jpg.
-    for start in range(len(parts) if absolute else max(len(parts) - 1, 1)):
-        if (root / (ending := "/".join(parts[start:]))).is_file():
-            return ending
-    return None

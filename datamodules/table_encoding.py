@@ -7,8 +7,8 @@ import pandas as pd
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
 from lightning_da.datamodules.delimited import MISSING, number_pattern
-from lightning_da.datamodules.names import in_order, plain, positions
-from lightning_da.datamodules.table_files import Table, categories, check_size
+from lightning_da.datamodules.names import categories, in_order, plain, positions
+from lightning_da.datamodules.table_files import Table, check_size
 from lightning_da.errors import UsageError, some
 
 MAX_CATEGORIES = 100

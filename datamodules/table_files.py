@@ -14,7 +14,7 @@ import scipy.sparse
 from lightning.pytorch.utilities import rank_zero_info
 
 from lightning_da.datamodules.delimited import read_delimited
-from lightning_da.datamodules.names import plain, positions
+from lightning_da.datamodules.names import LABEL_NAMES, categories, plain, positions
 from lightning_da.errors import UsageError, some
 
 MAX_CELLS = 2_000_000_000
@@ -22,7 +22,6 @@ _DELIMITED = (".csv", ".tsv", ".txt", ".tab")
 _SVMLIGHT = (".svmlight", ".svm", ".libsvm")
 _INPUT_KEYS = ("x", "features", "fts", "feas", "data", "signals")
 _DAMAGE = (EOFError, NotImplementedError, OSError, ValueError, zipfile.BadZipFile, scipy.io.matlab.MatReadError)
-_LABEL_KEYS = ("y", "label", "labels", "class", "target")
 
 
 @dataclass
@@ -46,7 +45,7 @@ def read_table(
     features: Sequence[str] = (),
 ) -> Table:
     """Read a path, a DataFrame, an array, or a pair of inputs and labels. `features` are known not to be the label."""
-    usual = tuple(key for key in _LABEL_KEYS if key not in map(plain, features))
+    usual = tuple(key for key in LABEL_NAMES if key not in map(plain, features))
     labels, ids = None, None
     if isinstance(given, tuple):
         if len(given) != 2:
@@ -97,28 +96,6 @@ def check_size(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def categories(values: Any, where: str) -> tuple[list[str], np.ndarray]:
-    """The distinct values as text, and each row's position among them or −1. `1.0` is `1`, and `Mug ` is `mug`."""
-    codes, distinct = pd.factorize(pd.Series(values))
-    texts = pd.Series([str(value) for value in distinct], dtype=object).str.strip()
-    texts = texts.str.replace(r"^\+?(-?[0-9]+)(?:[.,]0+)?$", r"\1", regex=True).tolist()
-    # The most frequent spelling stands for all. Single letters keep their case: `A` and `a` may be two classes.
-    spelling: dict[str, str] = {}
-    keys = [text if len(text) == 1 else plain(text) for text in texts]
-    uses: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(codes[codes >= 0], minlength=len(texts)), strict=True):
-        uses[text] += count
-    for key, text in sorted(zip(keys, texts, strict=True), key=lambda pair: -uses[pair[1]]):
-        spelling.setdefault(key, text)
-    if merged := [
-        f"{text!r} as {spelling[key]!r}" for text, key in zip(texts, keys, strict=True) if spelling[key] != text
-    ]:
-        rank_zero_info(f"{where}: reading {some(merged, 3)}")
-    spelling.pop("", None)
-    code_of = {key: code for code, key in enumerate(spelling)}
-    return list(spelling.values()), np.array([*(code_of.get(key, -1) for key in keys), -1])[codes]
-
-
 def _one_per_row(labels: Any, rows: int, name: str) -> Any:
     if labels is None:
         return np.full(rows, np.nan)
@@ -164,7 +141,7 @@ def _read_file(
 
 def _inputs_and_labels(arrays: dict[str, Any], label: str | None, name: str) -> tuple[Any, Any]:
     keys = [key for key in arrays if not key.startswith("__")]
-    label_key = _pick(keys, label, _LABEL_KEYS, name)
+    label_key = _pick(keys, label, LABEL_NAMES, name)
     others = [key for key in keys if key != label_key]
     input_key = others[0] if len(others) == 1 else _pick(others, None, _INPUT_KEYS, name)
     if input_key is None:

@@ -110,6 +110,7 @@ def test_a_source_without_clear_classes_is_refused(files, message):
         "my bike/a 1.png\tbike\r\n\r\nmug//b.png   mug \r\n",
         "/home/other/data/my bike/a 1.png bike\nD:\\data\\mug\\b.png mug\n",
         '\ufeffExport of May\npath;label\n"my bike/a 1.png";"bike"\n;\n./mug/b.png;Mug;\n',
+        "Label,size,file\nbike,3,my bike/a 1.png\nmug,4,mug/b.png\n",
         "images/my bike/a 1.png,bike\nimages/mug/b.png,mug\n",
     ],
 )
@@ -123,6 +124,8 @@ def test_list_files(source, text):
 def test_lists_with_class_numbers_or_no_labels(source):
     Path("source/numbers.txt").write_text("mug/mug_0.png 10\nbike/bike_0.png 2\n")
     Path("source/bare.txt").write_text("mug/mug_0.png\n")
+    Path("source/typed.txt").write_text("mug/mug_0.png mug\nmug/mug_1.png Mug.\nbike/bike_0.png bike\n")
+    assert folders("source/typed.txt").class_names == ["bike", "mug"]
     assert folders("source/numbers.txt").class_names == ["2", "10"]
     assert list(labels_by_id(folders(target="source/numbers.txt")).values()) == [2, 0]
     assert list(labels_by_id(folders(target="source/bare.txt")).values()) == [-1]

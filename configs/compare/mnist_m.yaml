@@ -1,0 +1,10 @@
+# MNIST → MNIST-M from pixels.
+methods:
+  SourceOnly: mnist_m/source_only
+  DANN: mnist_m/dann
+tasks:
+  MNIST→MNIST-M: {source: mnist, target: mnist_m}
+seeds: [0, 1, 2]
+published:
+  SourceOnly: {mean: 56.6}
+  DANN: {mean: 76.6}

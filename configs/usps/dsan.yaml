@@ -1,0 +1,19 @@
+# DSAN from MNIST to USPS. The settings were chosen on USPS → MNIST.
+model:
+  class_path: DSAN
+  init_args:
+    backbone: lenet
+    optimizer: adam
+    lr: 0.001
+    schedule: cosine
+    lmmd_weight: 0.3
+data:
+  class_path: Digits
+  init_args:
+    root: data
+    source: mnist
+    target: usps
+    batch_size: 64
+    steps_per_epoch: 1000
+trainer:
+  max_steps: 6000

@@ -1,0 +1,1 @@
+"""What the command line runs, built only from the public parts."""

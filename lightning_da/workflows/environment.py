@@ -1,0 +1,51 @@
+"""Sets the process up for a command: the fastest sound precision, a quicker allocator, and no idle warnings."""
+
+import ctypes
+import logging
+import platform
+import warnings
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+# Each is about a choice that this package has made, so the user cannot act on it.
+_IDLE_WARNINGS = (
+    r".*does not have many workers",
+    r".*isinstance\(treespec, LeafSpec\)",
+    r"Using ModelCheckpoint with manual optimization",
+    r"Precision .* is not supported by the model summary",
+    r"It is recommended to use `self.log\(.*sync_dist=True",
+    r"Checkpoint directory .* exists and is not empty",
+    r"The dirpath has changed",
+    r"LightningCLI's args parameter",
+    r"The number of training batches",
+)
+
+
+def best_precision(accelerator: object = "auto") -> str:
+    """Mixed bf16 where the hardware computes in it. Emulated, it is slower than float32."""
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif accelerator == "cpu" or (accelerator == "auto" and not torch.backends.mps.is_available()):
+        capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # Older torch does not tell.
+        native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    else:
+        native = False
+    return "bf16-mixed" if native else "32-true"
+
+
+def prepare_process() -> None:
+    for message in _IDLE_WARNINGS:
+        warnings.filterwarnings("ignore", message)
+    warnings.filterwarnings("ignore", module="lightning.pytorch.cli", category=DeprecationWarning)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_not_advertisement)
+    if platform.libc_ver()[0] == "glibc":
+        # By default glibc hands each step's activations back to the kernel and faults them in again at the next.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+
+
+def _is_not_advertisement(record: logging.LogRecord) -> bool:
+    return "Tip:" not in record.getMessage()

@@ -1,0 +1,115 @@
+"""The YAML file that `compare` runs: methods × tasks × seeds."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import yaml
+
+from lightning_da import configs
+from lightning_da.errors import UsageError, some
+
+BASELINE = "SourceOnly"
+
+
+class Run(NamedTuple):
+    """One training run. Its `key` changes whenever its settings do."""
+
+    method: str
+    task: str
+    seed: int
+    arguments: list[str]
+    key: str
+
+
+@dataclass
+class Plan:
+    """Options are those of `lightning-da fit` without the dashes, such as `model.lr`; `config` names a config.
+
+    Attributes:
+        methods: Each row's options. A string stands for a method's class or a config.
+        tasks: Each column's options, where `source` is short for `data.source`, and so on.
+        seeds: Each method runs on each task once per seed.
+        options: For every run. A method's and a task's own take precedence.
+        select: The score that chooses the checkpoint of the label-free column.
+        published: Figures from the literature, by method and then by task or "mean".
+    """
+
+    methods: dict[str, dict[str, Any]]
+    tasks: dict[str, dict[str, Any]]
+    seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
+    options: dict[str, Any] = field(default_factory=dict)
+    select: str = "information_maximization"
+    published: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, root: str | None = None) -> Self:
+        try:
+            stored = yaml.safe_load(path.read_bytes())
+        except yaml.YAMLError as error:
+            raise UsageError(f"{path} is not valid YAML: {error}") from error
+        keys = [item.name for item in fields(cls)]
+        if not isinstance(stored, dict) or stored.keys() - keys or not (stored.get("methods") and stored.get("tasks")):
+            found = some(stored, 8) if isinstance(stored, dict) else "no keys"
+            raise UsageError(f"{path} has {found}. A plan needs methods and tasks, and may have {some(keys[2:])}.")
+        plan = cls(**stored)
+        try:
+            plan._spell_out(path.parent, root)
+        except (AttributeError, TypeError) as error:
+            raise UsageError(
+                f"In {path}, methods, tasks and options must map names to settings, and seeds must be a list ({error})."
+            ) from error
+        return plan
+
+    def runs(self) -> list[Run]:
+        """Seed by seed, so that an unfinished comparison already has a whole table."""
+        return [self._run(method, task, seed) for seed in self.seeds for task in self.tasks for method in self.methods]
+
+    def _spell_out(self, folder: Path, root: str | None) -> None:
+        def spelt(options: Any) -> dict[str, Any]:
+            if isinstance(options, str):
+                options = {"model" if options.isidentifier() else "config": options}
+            return {key: configs.find(value, folder) if key == "config" else value for key, value in options.items()}
+
+        methods = self.methods if isinstance(self.methods, dict) else {name: name for name in self.methods}
+        self.methods = {str(name): spelt(options or name) for name, options in methods.items()}
+        self.options = spelt(self.options) | ({"data.root": root} if root else {})
+        self.seeds = list(dict.fromkeys(map(int, self.seeds)))
+        self.tasks = {
+            str(name): {key if "." in key or key == "data" else f"data.{key}": value for key, value in options.items()}
+            for name, options in self.tasks.items()
+        }
+        if BASELINE not in map(_class_name, self.methods.values()):
+            # The first method's recipe, less what is particular to that method.
+            self.methods = {BASELINE: {**next(iter(self.methods.values())), "baseline": BASELINE}, **self.methods}
+
+    def _run(self, method: str, task: str, seed: int) -> Run:
+        layers: tuple[dict[str, Any], ...] = (
+            self.options,
+            self.methods[method],
+            self.tasks[task],
+            {"seed_everything": seed},
+        )
+        # Configs go first and classes second, since the parser checks each option against the class chosen so far.
+        order = {"config": 0, "model": 1, "data": 1, "baseline": 3}
+        options = sorted((item for layer in layers for item in layer.items()), key=lambda item: order.get(item[0], 2))
+        arguments = [
+            f"--{'model' if key == 'baseline' else key}={value if isinstance(value, str | Path) else json.dumps(value)}"
+            for key, value in options
+        ]
+        contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
+        return Run(method, task, seed, arguments, hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16])
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from error
+
+
+def _class_name(options: dict[str, Any]) -> str:
+    model = options.get("model") or ("config" in options and _read_config(options["config"]).get("model"))
+    return str(model.get("class_path") if isinstance(model, dict) else model).rpartition(".")[2]

@@ -1,0 +1,102 @@
+"""The results of `compare`: one JSON line per run, and the tables made from them."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, median, stdev
+from typing import Any
+
+from filelock import FileLock
+
+from lightning_da.errors import UsageError
+from lightning_da.workflows.plan import Plan
+
+FORMAT_VERSION = 1
+Record = dict[str, Any]
+
+
+class Results:
+    """The file `runs.jsonl` in a folder. Several processes may add to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "runs.jsonl"
+
+    def read(self) -> dict[str, Record]:
+        """The latest record of each run, by its key."""
+        records = {}
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
+            try:
+                record = json.loads(line)
+            except ValueError:  # Cut short by an interruption, so that run is done again.
+                continue
+            if record.get("format") != FORMAT_VERSION:
+                raise UsageError(f"{self.path} has format {record.get('format')!r}. Upgrade lightning_da to read it.")
+            records[record["key"]] = record
+        return records
+
+    def add(self, record: Record) -> None:
+        line = json.dumps({"format": FORMAT_VERSION, **record}, separators=(",", ":"), default=str)
+        with self.lock("results"), self.path.open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + line.encode() + b"\n")
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.path.parent / ".locks" / name)
+
+    def finished(self, plan: Plan) -> dict[tuple[str, str], dict[int, Record]]:
+        """The records that match the plan's present settings, by method and task, and then by seed."""
+        records = self.read()
+        found: dict[tuple[str, str], dict[int, Record]] = {(m, t): {} for m in plan.methods for t in plan.tasks}
+        for run in plan.runs():
+            if "history" in records.get(run.key, {}):
+                found[run.method, run.task][run.seed] = records[run.key]
+        return found
+
+
+def accuracy(record: Record, rule: str) -> float | None:
+    """Test accuracy in percent at the "last" validation, the "oracle" one, or the best by a label-free score."""
+    history = record["history"]
+    accuracies = history.get("test_accuracy")
+    scores = history.get({"last": "step", "oracle": "test_accuracy"}.get(rule, rule))
+    if not accuracies or not scores:
+        return None
+    # Among equal scores the latest wins.
+    return 100 * accuracies[max(range(len(scores)), key=lambda point: (scores[point], point))]
+
+
+def comparison_table(plan: Plan, results: Results) -> str:
+    """Markdown: each task's last-checkpoint accuracy, then the mean over tasks under each rule of selection."""
+    finished = results.finished(plan)
+    tasks = list(plan.tasks)
+    header = ["Method", *(tasks if len(tasks) > 1 else []), "Last", f"Label-free ({plan.select})", "Oracle"]
+    header += ["Published"] * bool(plan.published) + ["Seconds"]
+    rows = []
+    for method in plan.methods:
+        by_task = [finished[method, task] for task in tasks]
+        published = plan.published.get(method, {})
+        row = [method]
+        for task, runs in zip(tasks, by_task, strict=True) if len(tasks) > 1 else ():
+            row.append(_summary([runs], "last", plan.seeds) + (f" [{published[task]}]" if task in published else ""))
+        row += [_summary(by_task, rule, plan.seeds) for rule in ("last", plan.select, "oracle")]
+        if plan.published:
+            row.append(str(published.get("mean", published.get(tasks[0], "–") if len(tasks) == 1 else "–")))
+        seconds = [record["seconds"] for runs in by_task for record in runs.values()]
+        rows.append([*row, f"{median(seconds):.1f}" if seconds else "–"])
+    return markdown(header, rows)
+
+
+def _summary(by_task: Sequence[dict[int, Record]], rule: str, seeds: Sequence[int]) -> str:
+    """Mean ± standard deviation over the seeds that have every task."""
+    by_seed = [[accuracy(runs[seed], rule) if seed in runs else None for runs in by_task] for seed in seeds]
+    means = [fmean(filter(lambda value: value is not None, values)) for values in by_seed if None not in values]  # type: ignore[arg-type]
+    if not means:
+        return "–"
+    spread = f" ± {stdev(means):.1f}" if len(means) > 1 else ""
+    return f"{fmean(means):.1f}{spread}" + (f" ({len(means)} of {len(seeds)})" if len(means) < len(seeds) else "")
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    table = [[cell.replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in table)

@@ -1,0 +1,203 @@
+"""LightningCLI for fit, validate, test and predict."""
+
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from lightning import LightningDataModule, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+import lightning_da.callbacks
+import lightning_da.datamodules
+import lightning_da.methods
+from lightning_da import configs
+from lightning_da.core import Method
+from lightning_da.errors import UsageError
+from lightning_da.loading import load
+from lightning_da.workflows.environment import best_precision, prepare_process
+
+DEFAULT_STEPS = 2000
+
+
+class LastCheckpoint(ModelCheckpoint):
+    """Keeps `last.ckpt` current after every epoch and at the end. It is a class of its own so that it can run beside
+    any `ModelCheckpoint` of the user's."""
+
+    def __init__(self) -> None:
+        super().__init__(filename="last", enable_version_counter=False, save_on_train_epoch_end=True)
+
+
+class AdaptationCLI(LightningCLI):
+    """LightningCLI with short names, fast defaults, and checkpoints that are opened by `load` alone."""
+
+    def __init__(self, args: list[str], command: str | None, **kwargs: Any) -> None:
+        self.command = command
+        # Building the parsers of the other commands would take most of a second.
+        self.subcommands = lambda: {command: LightningCLI.subcommands()[command]} if command else {}  # type: ignore[method-assign]
+        quiet = {"exit_on_error": False}
+        super().__init__(
+            Method,
+            LightningDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            args=args,
+            run=command is not None,
+            seed_everything_default=0,
+            parser_kwargs={"prog": "lightning-da", **quiet, **({command: quiet} if command else {})},
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            **kwargs,
+        )
+
+    @property
+    def settings(self) -> Namespace:
+        return self.config[self.command] if self.command else self.config
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.add_lightning_class_args(Method, "model", subclass_mode=True, required=False)
+        parser.add_lightning_class_args(LightningDataModule, "data", subclass_mode=True)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.link_arguments("data.num_classes", "model.init_args.num_classes", apply_on="instantiate")
+        if self.command == "predict":
+            parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
+
+    def _parse_ckpt_path(self) -> None:
+        """Disabled: it would hand a checkpoint's contents to the parser, which imports and builds what they name."""
+
+    def before_instantiate_classes(self) -> None:
+        settings, trainer = self.settings, self.settings.trainer
+        if not settings.get("ckpt_path"):
+            if self.command not in ("fit", None):
+                raise UsageError(f"{self.command} needs a trained model. Pass --ckpt_path.")
+            if not settings.get("model"):
+                raise UsageError(f"Choose a method with --model: {', '.join(lightning_da.methods.__all__)}.")
+        if trainer.precision is None and not trainer.plugins:
+            trainer.precision = best_precision(trainer.accelerator)
+        if trainer.max_steps == -1 and trainer.max_epochs is None:
+            trainer.max_steps = DEFAULT_STEPS
+        if trainer.num_sanity_val_steps is None:  # The model has already been tried on the data.
+            trainer.num_sanity_val_steps = 0
+        if self.command == "predict" and trainer.logger is None:
+            trainer.logger, self.save_config_callback = False, None
+
+    def instantiate_classes(self) -> None:
+        parser, settings = self._parser(self.command), self.settings
+        without_model = settings.clone()
+        without_model.pop("model", None)
+        try:
+            built = parser.instantiate_classes(without_model)
+            self.config_init = Namespace(**{self.command: built}) if self.command else built
+            self.datamodule = built.data
+            self.model = self._build_model()
+            self.trainer = self.instantiate_trainer()
+        except (MisconfigurationException, TypeError, ValueError) as error:
+            raise UsageError(str(error)) from error
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        extra: list[Any] = []
+        if self.command == "predict":
+            extra.append(lightning_da.callbacks.PredictionWriter(self.settings.out))
+        elif self.command == "fit" and self.settings.trainer.enable_checkpointing is not False:
+            extra.append(LastCheckpoint())
+        given = self._get(self.config_init, "trainer.callbacks") or []
+        has_bar = any(isinstance(callback, ProgressBar) for callback in (given if isinstance(given, list) else [given]))
+        if self.settings.trainer.enable_progress_bar is not False and not has_bar:
+            extra.append(TQDMProgressBar())  # The default bar counts "Epoch 0/-2" in a run limited by steps.
+        self.trainer_defaults = {"callbacks": extra + self.trainer_defaults.get("callbacks", [])}
+        return super().instantiate_trainer(**kwargs)
+
+    def _build_model(self) -> Method:
+        chosen, checkpoint = self.settings.get("model"), self.settings.get("ckpt_path")
+        if not chosen:
+            return load(checkpoint)
+        method, given = resolve_name(chosen.class_path), chosen.init_args
+        given.pop("num_classes", None)
+        if not checkpoint and given.backbone is None:
+            given.backbone = getattr(self.datamodule, "default_backbone", None)
+        parser = ArgumentParser(exit_on_error=False)
+        parser.add_class_arguments(method, "model", skip={"num_classes"}, instantiate=False)
+        arguments = vars(parser.instantiate_classes(Namespace(model=given.clone())).model) | chosen.get(
+            "dict_kwargs", {}
+        )
+        if not checkpoint:
+            return method(num_classes=self.datamodule.num_classes, **arguments)
+        # What the command line leaves at its default comes from the checkpoint.
+        defaults = vars(parser.get_defaults().model) | {"pretrained": arguments.get("pretrained")}
+        model = load(checkpoint, **{name: value for name, value in arguments.items() if value != defaults.get(name)})
+        if type(model) is not method:
+            raise UsageError(f"{checkpoint} is of {type(model).__name__}, not {method.__name__}. Leave --model out.")
+        return model
+
+    def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
+        arguments = super()._prepare_subcommand_kwargs(subcommand) | {"weights_only": True}
+        if subcommand != "fit":  # `load` has restored all that these need.
+            arguments["ckpt_path"] = None
+        if subcommand == "predict":
+            arguments["return_predictions"] = False
+        return arguments
+
+    def validate(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        _print_scores(self.trainer.validate(model, datamodule, verbose=False))
+
+    def test(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        _print_scores(self.trainer.test(model, datamodule, verbose=False))
+
+    def after_fit(self) -> None:
+        trainer = self.trainer
+        saved = [c.best_model_path for c in trainer.checkpoint_callbacks if isinstance(c, ModelCheckpoint)]
+        if getattr(self.datamodule, "target_is_labelled", False):
+            self.test(self.model, self.datamodule)
+        for path in filter(None, saved):
+            rank_zero_info(f"Saved {path}")
+
+
+@rank_zero_only
+def _print_scores(by_loader: Sequence[Mapping[str, float]]) -> None:
+    """Lightning's own table repeats each score for every loader, and cuts their names short to fit."""
+    scores = {name: value for scores in by_loader for name, value in scores.items()}
+    for name, value in scores.items():
+        print(f"{name:<{max(map(len, scores))}}  {value:.4f}")
+    if not scores:
+        print("There is nothing to score, as the data has no labels. `predict` writes the predictions.")
+
+
+def run_command(argv: Sequence[str]) -> None:
+    """Run `fit`, `validate`, `test` or `predict` with the arguments that follow it."""
+    prepare_process()
+    run_cli(argv, argv[0])
+
+
+def run_cli(argv: Sequence[str], command: str | None, **kwargs: Any) -> AdaptationCLI:
+    """Run a command or, given none, only build its model, data and trainer."""
+    arguments = [part for word in argv for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    for position, word in enumerate(arguments[:-1]):
+        if word in ("-c", "--config"):
+            arguments[position + 1] = str(configs.find(arguments[position + 1]))
+    for option, package in (("--model", lightning_da.methods), ("--data", lightning_da.datamodules)):
+        _check_short_name(arguments, option, package.__all__)
+    try:
+        return AdaptationCLI(arguments, command, **kwargs)
+    except ArgumentError as error:
+        raise UsageError(f"{error}. See `lightning-da {command or 'fit'} --help`.") from error
+    except MisconfigurationException as error:
+        raise UsageError(str(error)) from error
+    except RuntimeError as error:
+        if "SaveConfigCallback" not in str(error):
+            raise
+        raise UsageError(
+            "The run's folder holds an earlier run. Set --trainer.default_root_dir to a new one."
+        ) from error
+
+
+def _check_short_name(arguments: list[str], option: str, choices: Sequence[str]) -> None:
+    """The parser's own message for a mistyped class is about import paths."""
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        name = following if word == option else word.removeprefix(f"{option}=") if word.startswith(f"{option}=") else ""
+        if name.isidentifier() and name not in choices:
+            raise UsageError(f"Unknown {option} {name}. Choose from {', '.join(choices)}.")
