@@ -1,5 +1,6 @@
 """Runs a plan's methods × tasks × seeds, and records each run."""
 
+import gc
 import logging
 import platform
 import time
@@ -68,6 +69,7 @@ def compare(plan: Plan, out: Path) -> list[Run]:
                 results.add(record)
         except Timeout:  # Another process has this one.
             continue
+        gc.collect()  # A model and its trainer refer to each other, so their memory would pile up.
         if "error" in record:
             failed.append(run)
             outcome = f"failed: {record['error']}"
