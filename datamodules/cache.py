@@ -22,6 +22,7 @@ from lightning_da.errors import UsageError
 
 _SHARD_BYTES = 64 * 2**20
 _SHARD_SECONDS = 10
+_SHARD_OVERHEAD = 2048
 _BATCH = 32
 
 #: The shard that holds a row, and its position there.
@@ -43,10 +44,15 @@ class RowCache:
     def __init__(self, folder: str | Path | None, gigabytes: float) -> None:
         self.folder = default_folder() if folder is None else Path(folder).expanduser()
         self.limit = int(gigabytes * 1e9)
-        self._in_use: set[Path] = set()
+        self._in_use: dict[Path, tuple[Tensor, Tensor]] = {}
 
     def fetch(
-        self, kind: str, keys: Sequence[int], compute: Callable[[Tensor], Tensor], title: str, keep_all: bool = False
+        self,
+        kind: str,
+        keys: Sequence[int],
+        compute: Callable[[Tensor], Tensor],
+        title: str,
+        row_bytes: int | None = None,
     ) -> list[Location | None]:
         """Locate the row of each key, calling `compute` with the positions of those that are missing.
 
@@ -55,7 +61,8 @@ class RowCache:
             keys: The fingerprint of each row.
             compute: Makes the rows at the given positions.
             title: For the progress bar.
-            keep_all: Hold rows that do not fit on disk in memory. Otherwise their location is None.
+            row_bytes: The size of a row, if those that do not fit are to be skipped; their location is then None.
+                Otherwise they are held in memory.
         """
         folder = self.folder / hashlib.sha256(kind.encode()).hexdigest()[:24]
         try:
@@ -67,10 +74,13 @@ class RowCache:
         with FileLock(folder / "lock"):
             found = self._find(folder, set(keys))
             missing = list({key: position for position, key in enumerate(keys) if key not in found}.values())
+            if row_bytes is not None:
+                room = self.limit - self._bytes_in_use()
+                missing = missing[: max(room - _SHARD_OVERHEAD, 0) // (row_bytes + 8 + _SHARD_OVERHEAD // _BATCH)]
             for positions, rows in _computed_shards(missing, compute, title):
                 shard_keys = [keys[position] for position in positions]
                 stored = self._store(folder, shard_keys, rows)
-                if stored is None and not keep_all:
+                if stored is None and row_bytes is not None:
                     break
                 shard = rows if stored is None else stored
                 found.update((key, (shard, row)) for row, key in enumerate(shard_keys))
@@ -80,21 +90,21 @@ class RowCache:
         found = {}
         for path in sorted(folder.glob("*.rows")):
             try:
-                keys, rows = _open(path)
+                keys, rows = self._in_use.get(path) or _open(path)
             except (OSError, RuntimeError, pickle.UnpicklingError):  # Just evicted, or cut short by a power failure.
                 path.unlink(missing_ok=True)
                 continue
             hits = {key: (rows, row) for row, key in enumerate(keys.tolist()) if key in wanted}
             if hits:
                 found.update(hits)
-                self._in_use.add(path)
+                self._in_use[path] = keys, rows
                 with suppress(OSError):
                     os.utime(path)
         self._make_room(0)
         return found
 
     def _store(self, folder: Path, keys: list[int], rows: Tensor) -> Tensor | None:
-        if not self._make_room(rows.nbytes + 8 * len(keys) + 2048):
+        if not self._make_room(rows.nbytes + 8 * len(keys) + _SHARD_OVERHEAD):
             return None
         partial, path = folder / "partial", folder / f"{uuid.uuid4().hex}.rows"
         try:
@@ -103,16 +113,19 @@ class RowCache:
             partial.unlink(missing_ok=True)
             return None
         partial.rename(path)
-        self._in_use.add(path)
-        return _open(path)[1]
+        self._in_use[path] = _open(path)
+        return self._in_use[path][1]
+
+    def _bytes_in_use(self) -> int:
+        return sum(keys.nbytes + rows.nbytes + _SHARD_OVERHEAD for keys, rows in self._in_use.values())
 
     def _make_room(self, size: int) -> bool:
+        if size + self._bytes_in_use() > self.limit:
+            return False
         shards = []
         for path in self.folder.glob("*/*.rows"):
             with suppress(FileNotFoundError):
                 shards.append((path.stat().st_mtime, path.stat().st_size, path))
-        if size + sum(nbytes for _, nbytes, path in shards if path in self._in_use) > self.limit:
-            return False
         excess = size + sum(nbytes for _, nbytes, _ in shards) - self.limit
         for _, nbytes, path in sorted(shards):
             if excess > 0 and path not in self._in_use:

@@ -15,7 +15,6 @@ def extracted(domain: Domain, extractor: FeatureExtractor, cache: RowCache) -> T
         domain.fingerprints(),
         lambda rows: extractor.extract(domain.inputs(rows)),
         "Extracting features",
-        keep_all=True,
     )
     features = np.stack([shard.numpy()[row] for shard, row in filter(None, locations)])
     result = TensorDomain(torch.from_numpy(features), domain.labels, domain.ids)

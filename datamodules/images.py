@@ -97,7 +97,8 @@ class ImageDomain(Domain):
 
     def prepare(self, cache: RowCache) -> None:
         kind = f"images {self.spec.resized} {self.spec.channels} {self.spec.interpolation}"
-        self._stored = cache.fetch(kind, self._fingerprints, self._decode_rows, "Decoding images")
+        row_bytes = (self.spec.channels or 3) * self.spec.resized**2
+        self._stored = cache.fetch(kind, self._fingerprints, self._decode_rows, "Decoding images", row_bytes)
         rest = torch.tensor([row for row, location in enumerate(self._stored) if location is None])
         if len(rest):  # A corrupt file among these must still be named before training. Only that fact is kept.
             keys = [self._fingerprints[row] for row in rest.tolist()]
@@ -105,7 +106,7 @@ class ImageDomain(Domain):
             def check(positions: Tensor) -> Tensor:
                 return self._decode_rows(rest[positions]).new_empty(len(positions), 0)
 
-            cache.fetch("readable images", keys, check, "Checking images", keep_all=True)
+            cache.fetch("readable images", keys, check, "Checking images")
 
     def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
         size, slack = self.spec.size, self.spec.resized - self.spec.size

@@ -42,6 +42,7 @@ class Tables(DomainDataModule):
         id_column: A column that names the rows in predictions. Default: the row number from 0.
         decimal: The decimal mark of text files. Default: what their numbers show.
         standardize: Whether each column, or each channel of a signal, is scaled to unit variance as well as centred.
+            Default: yes, except for sparse data, where it would blow rare counts up.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Tables(DomainDataModule):
         ignore: Sequence[str] = (),
         id_column: str | None = None,
         decimal: Literal[".", ","] | None = None,
-        standardize: bool = True,
+        standardize: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source=None, target=None, target_test=None, class_names=None, **kwargs)
@@ -94,7 +95,8 @@ class Tables(DomainDataModule):
         # Indicators stay as they are: scaling would turn a rare category into a huge value.
         is_number = [known is None for known in columns.values() for _ in known or [""]] if columns else True
         varies = deviation > 1e-7 * np.abs(mean)
-        scale = np.where(varies & np.array(is_number) & self.standardize, deviation, 1.0)
+        standardize = not scipy.sparse.issparse(first) if self.standardize is None else self.standardize
+        scale = np.where(varies & np.array(is_number) & standardize, deviation, 1.0)
         shape = arrays[0][0].shape[1:]
         return DataInfo(self.class_names, shape, mean=mean.tolist(), scale=scale.tolist(), columns=columns)
 

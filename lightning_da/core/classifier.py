@@ -14,7 +14,16 @@ from lightning_da.core.evaluation import Evaluation
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
 from lightning_da.core.manual import ManualModule
 from lightning_da.errors import UsageError, some
-from lightning_da.networks import BUILT_IN, Dense, Frozen, Preprocess, build_backbone, evaluating, has_lazy_layers
+from lightning_da.networks import (
+    BUILT_IN,
+    SMALL_LAYERS,
+    Dense,
+    Frozen,
+    Preprocess,
+    build_backbone,
+    evaluating,
+    has_lazy_layers,
+)
 
 _LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc1024 relu drop fc1024 relu drop"}
 
@@ -69,8 +78,7 @@ class Classifier(ManualModule):
         self.num_classes = num_classes
         self.data_info: DataInfo | None = None
         self.preprocess = Preprocess(built.image)
-        # Over frozen features the bottleneck is all that can adapt, so it is never left linear or out.
-        adapter = {"bottleneck": _LAYERS["bottleneck"]} if frozen_backbone else {}
+        adapter = SMALL_LAYERS if frozen_backbone else {}
         chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
         self.layers = _LAYERS | self.default_layers | built.layers | adapter | chosen
 

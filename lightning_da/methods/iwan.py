@@ -17,8 +17,9 @@ class IWAN(Method):
 
     D finds the source samples that resemble no target sample, and w hides them from the adversary D₀. Stage one
     trains on the source. Stage two fixes that encoder and the head, and adapts a copy of the encoder to the target,
-    with λ and γ ramping up. Deviation: both encoders and the head run in eval mode there, since BatchNorm statistics
-    of a few classes would shift every feature, and dropout in one encoder alone would give its domain away.
+    with λ and γ ramping up. The paper's network has no BatchNorm. Where there is some, the source batch passes
+    through the target's encoder too: the statistics of a few classes would distort every feature, and fixed ones let
+    the entropy term drive the whole target into a few classes.
 
     Args:
         shared_encoder: Use one encoder and one stage, with L_source added to L and a constant γ, as TLlib does.
@@ -44,7 +45,7 @@ class IWAN(Method):
         if not 0 <= pretrain_fraction < 1:
             raise UsageError(f"pretrain_fraction is {pretrain_fraction}. It must be at least 0 and below 1.")
         if self.source_statistics is not None and not shared_encoder:
-            raise UsageError("IWAN's two encoders keep the source's statistics. Leave batch_norm out.")
+            raise UsageError("IWAN's two encoders need joint statistics. Leave batch_norm out.")
         self.domain_weight = (3.0 if shared_encoder else 1.0) if domain_weight is None else domain_weight
         self.reversal = (1.0 if shared_encoder else 0.1) if reversal is None else reversal
         self.entropy_weight = entropy_weight
@@ -74,8 +75,8 @@ class IWAN(Method):
         elif self.stage == 0:
             self.update(self.source_loss(self.head(self.encoder(x_s)), y_s), self.encoder, self.head)
         else:
-            with evaluating(self.encoder, self.head):
-                f_s, f_t = self.source_encoder(x_s), self.encoder(x_t)
+            f_s, (_, f_t) = self.source_encoder(x_s), self.both(self.encoder, x_s, x_t, only="target")
+            with evaluating(self.head):
                 logits_t = self.head(f_t)
             loss = self.alignment(f_s, y_s, f_t) + self.ramp * self.target_entropy(logits_t)
             self.update(loss, self.encoder, self.weigher, self.adversary)

@@ -5,10 +5,11 @@ from lightning_da.networks.dense import Committee, Dense
 from lightning_da.networks.frozen import Frozen, Snapshot, evaluating, has_lazy_layers
 from lightning_da.networks.preprocessing import ImageSpec, Preprocess, fit_images
 from lightning_da.networks.reversal import reverse_gradient
-from lightning_da.networks.small import BUILT_IN, Backbone
+from lightning_da.networks.small import BUILT_IN, SMALL_LAYERS, Backbone
 
 __all__ = [
     "BUILT_IN",
+    "SMALL_LAYERS",
     "Backbone",
     "Committee",
     "Dense",

@@ -99,13 +99,15 @@ def mcd_svhn() -> Backbone:
 
 
 _ANY_INPUT = ImageSpec(32, channels=None, mean=(0.5,), std=(0.5,), crop_fraction=1.0, mirror=False)
-_SMALL_DISCRIMINATOR = {"discriminator": "fc256 relu fc256 relu"}
+#: For small networks and over frozen features. There the papers' wide heads would cost more than all the rest, and a
+#: linear bottleneck would leave little to adapt.
+SMALL_LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc256 relu fc256 relu"}
 
 
 def mlp() -> Backbone:
     """One hidden layer over the flattened input, whose width it takes from the data. The bottleneck is the second."""
     network = nn.Sequential(nn.Flatten(), nn.LazyLinear(256), nn.ReLU())
-    return Backbone(network, 256, _ANY_INPUT, layers=_SMALL_DISCRIMINATOR)
+    return Backbone(network, 256, _ANY_INPUT, layers=SMALL_LAYERS)
 
 
 class _AsChannels(nn.Module):
@@ -119,7 +121,7 @@ def cnn1d() -> Backbone:
     for convolution in (nn.LazyConv1d(32, 15, 2, 7), nn.Conv1d(32, 64, 7, 2, 3), nn.Conv1d(64, 128, 5, 2, 2)):
         network.extend([convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()])
     network.extend([nn.AdaptiveAvgPool1d(4), nn.Flatten()])
-    return Backbone(network, 512, _ANY_INPUT, layers=_SMALL_DISCRIMINATOR)
+    return Backbone(network, 512, _ANY_INPUT, layers=SMALL_LAYERS)
 
 
 BUILT_IN: dict[str, Callable[[], Backbone]] = {

@@ -8,7 +8,7 @@ from lightning_da.errors import UsageError
 from tests.toys import blob_data, blobs, plain_backbone, small, trainer
 
 
-@pytest.mark.parametrize(("method", "mean"), [(SourceOnly, 0), (IWAN, 0), (DANN, 5), (DSAN, 10), (MCD, 10)])
+@pytest.mark.parametrize(("method", "mean"), [(SourceOnly, 0), (IWAN, 4.8), (DANN, 5), (DSAN, 10), (MCD, 10)])
 def test_batch_norm_statistics_follow_the_policy(method, mean):
     source, target = (TensorDataset(torch.randn(200, 6) + shift, torch.arange(200) % 3) for shift in (0, 10))
     model = method(backbone=nn.BatchNorm1d(6), num_classes=3, head="")

@@ -26,7 +26,7 @@ def fetch(keys, computed, gigabytes=1.0, kind="rows", fail_at=None):
         computed.extend(keys[position] for position in positions)
         return torch.tensor(keys)[positions, None].repeat(1, 250)
 
-    locations = RowCache("store", gigabytes).fetch(kind, keys, compute, "")
+    locations = RowCache("store", gigabytes).fetch(kind, keys, compute, "", row_bytes=2000)
     return [location and int(location[0][location[1], 0]) for location in locations]
 
 
@@ -60,7 +60,7 @@ def test_the_bound_holds_and_the_least_recently_used_rows_go():
         fetch(keys, [], limit)
     fetch(first + third, computed, limit)
     assert not computed
-    assert fetch(list(range(1, 101)), [], limit, kind="other") == [*range(1, 65), *[None] * 36]
+    assert fetch(list(range(1, 101)), [], limit, kind="other") == [*range(1, 72), *[None] * 29]
     assert sum(path.stat().st_size for path in Path("store").rglob("*.rows")) <= 150_000
 
 

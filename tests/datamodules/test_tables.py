@@ -80,6 +80,7 @@ def test_formats(kind):
 
 def test_sparse_files_of_different_widths_line_up():
     source = save("1 0:1 2:2\n-1 1:3\n", "source.svmlight")
+    assert Tables(source).describe(ImageSpec()).scale == [1, 1, 1]
     assert target_of(source, save("1 1:5\n", "narrow.svmlight"))[0].tolist() == [[0, 5, 0]]
     assert target_of(source, save("1 2:5 7:1\n", "wide.svmlight"))[0].tolist() == [[0, 0, 5]]
 

@@ -99,9 +99,9 @@ def test_iwan_with_two_encoders():
             loop.step((m.encoder, loss), (m.head, loss))
             m.source_encoder.network.load_state_dict(m.encoder.state_dict())
             loop.optimizers.clear()
-            m.eval()
+            m.source_encoder.eval(), m.head.eval()
             return
-        f_s, f_t = m.source_encoder.network(x_s), m.encoder(x_t)
+        f_s, f_t = m.source_encoder.network(x_s), m.encoder(torch.cat([x_s, x_t]))[9:]
         weigher, adversary = iwan_losses(m, f_s, f_t)
         encoder = ramp(loop.progress) * (0.3 * mean_entropy(m.head(f_t)) - 0.5 * adversary)
         loop.step((m.encoder, encoder), (m.weigher, weigher), (m.adversary, adversary))

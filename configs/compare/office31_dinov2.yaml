@@ -1,0 +1,15 @@
+# The six Office-31 tasks over a frozen DINOv2 ViT-B/14.
+methods:
+  SourceOnly: office31_frozen/source_only
+  DANN: office31_frozen/dann
+  MCD: office31_frozen/mcd
+  DSAN: office31_frozen/dsan
+  IWAN: office31_frozen/iwan
+tasks:
+  A→W: {source: amazon, target: webcam}
+  D→W: {source: dslr, target: webcam}
+  W→D: {source: webcam, target: dslr}
+  A→D: {source: amazon, target: dslr}
+  D→A: {source: dslr, target: amazon}
+  W→A: {source: webcam, target: amazon}
+seeds: [0, 1, 2]
