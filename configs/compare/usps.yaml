@@ -1,7 +1,6 @@
 # MNIST → USPS from pixels. MCD has its paper's network and a baseline of its own.
 methods:
   SourceOnly: usps/source_only
-  DANN: usps/dann
   DSAN: usps/dsan
   SourceOnly, MCD's recipe: {config: usps/mcd, model: SourceOnly}
   MCD: usps/mcd
@@ -9,6 +8,5 @@ tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]
 published:
-  DANN: {mean: 77.1}
   DSAN: {mean: 96.9}
   MCD: {mean: 94.2}

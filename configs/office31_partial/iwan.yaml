@@ -6,6 +6,8 @@ model:
     backbone: resnet18.tv_in1k
     image_size: 160
     discriminator: fc256 relu fc256 relu
+    pretrain_fraction: 0.6
+    entropy_weight: 0.3
 data:
   class_path: Office31
   init_args:
@@ -14,6 +16,6 @@ data:
     target: webcam
     setting: partial
     batch_size: 32
-    steps_per_epoch: 120
+    steps_per_epoch: 100
 trainer:
-  max_steps: 360
+  max_steps: 300

@@ -13,6 +13,6 @@ data:
     target: webcam
     setting: partial
     batch_size: 32
-    steps_per_epoch: 120
+    steps_per_epoch: 60
 trainer:
-  max_steps: 360
+  max_steps: 180

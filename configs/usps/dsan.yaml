@@ -1,12 +1,12 @@
-# DSAN from MNIST to USPS. The settings were chosen on USPS → MNIST.
+# DSAN from MNIST to USPS. The settings were chosen on this task's training images.
 model:
   class_path: DSAN
   init_args:
     backbone: lenet
     optimizer: adam
-    lr: 0.001
+    lr: 0.0015
     schedule: cosine
-    lmmd_weight: 0.3
+    lmmd_weight: 1.0
 data:
   class_path: Digits
   init_args:
@@ -14,6 +14,6 @@ data:
     source: mnist
     target: usps
     batch_size: 64
-    steps_per_epoch: 1000
+    steps_per_epoch: 1600
 trainer:
-  max_steps: 6000
+  max_steps: 9600

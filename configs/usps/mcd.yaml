@@ -1,11 +1,12 @@
-# MCD from MNIST to USPS. The settings were chosen on USPS → MNIST.
+# MCD from MNIST to USPS. The settings were chosen on this task's training images.
 model:
   class_path: MCD
   init_args:
     backbone: mcd_usps
     optimizer: adam
-    lr: 0.001
+    lr: 0.002
     schedule: cosine
+    discrepancy_weight: 3.0
 data:
   class_path: Digits
   init_args:
@@ -13,6 +14,6 @@ data:
     source: mnist
     target: usps
     batch_size: 64
-    steps_per_epoch: 400
+    steps_per_epoch: 350
 trainer:
-  max_steps: 2400
+  max_steps: 2100

@@ -1,10 +1,10 @@
-# SourceOnly from MNIST to USPS. The settings were chosen on USPS → MNIST.
+# SourceOnly from MNIST to USPS. The settings were chosen on this task's training images.
 model:
   class_path: SourceOnly
   init_args:
     backbone: lenet
     optimizer: adam
-    lr: 0.001
+    lr: 0.0015
     schedule: cosine
 data:
   class_path: Digits
@@ -13,6 +13,6 @@ data:
     source: mnist
     target: usps
     batch_size: 64
-    steps_per_epoch: 1000
+    steps_per_epoch: 1600
 trainer:
-  max_steps: 6000
+  max_steps: 9600
