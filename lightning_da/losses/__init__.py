@@ -1,20 +1,56 @@
 """Plain tensor functions on features and logits. All compute in float32, and none needs Lightning."""
 
-from lightning_da.losses.adversarial import domain_loss, importance_weights
-from lightning_da.losses.classification import class_balance, cross_entropy, entropy
-from lightning_da.losses.discrepancy import l1_discrepancy
+from lightning_da.losses.adversarial import (
+    domain_loss,
+    gradient_penalty,
+    importance_weights,
+    inverted_label_loss,
+    wasserstein_distance,
+)
+from lightning_da.losses.classification import (
+    class_balance,
+    class_confusion,
+    cross_entropy,
+    entropy,
+    kl_divergence,
+    non_gaussianity,
+)
+from lightning_da.losses.discrepancy import determinacy_disparity, l1_discrepancy, margin_disparity, sliced_wasserstein
 from lightning_da.losses.kernels import gaussian_kernel
-from lightning_da.losses.mmd import lmmd
+from lightning_da.losses.mmd import joint_mmd, lmmd, mmd, weighted_mmd
+from lightning_da.losses.moments import coral, mean_distance, moving_centroids, stepwise_norm_loss
 from lightning_da.losses.precision import full_precision
+from lightning_da.losses.separation import difference_loss, reconstruction_loss
+from lightning_da.losses.virtual_adversarial import adversarial_inputs, virtual_adversarial_loss
 
 __all__ = [
+    "adversarial_inputs",
     "class_balance",
+    "class_confusion",
+    "coral",
     "cross_entropy",
+    "determinacy_disparity",
+    "difference_loss",
     "domain_loss",
     "entropy",
     "full_precision",
     "gaussian_kernel",
+    "gradient_penalty",
     "importance_weights",
+    "inverted_label_loss",
+    "joint_mmd",
+    "kl_divergence",
     "l1_discrepancy",
     "lmmd",
+    "margin_disparity",
+    "mean_distance",
+    "mmd",
+    "moving_centroids",
+    "non_gaussianity",
+    "reconstruction_loss",
+    "sliced_wasserstein",
+    "stepwise_norm_loss",
+    "virtual_adversarial_loss",
+    "wasserstein_distance",
+    "weighted_mmd",
 ]

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -29,3 +30,26 @@ def class_balance(logits: Tensor) -> Tensor:
     """
     log_mean_p = logits.log_softmax(-1).logsumexp(0) - math.log(len(logits))
     return -log_mean_p.mean(-1).sum()
+
+
+@full_precision
+def class_confusion(logits: Tensor, temperature: float = 2.5) -> Tensor:
+    """MCC: the share of each class's correlation that goes to other classes, with confident samples counting more."""
+    scaled = logits / temperature
+    probabilities, weights = scaled.softmax(1), 1 + torch.exp(-entropy(scaled.detach()))
+    correlation = (probabilities * weights[:, None]).T @ probabilities
+    totals = correlation.sum(1)
+    return ((totals - correlation.diagonal()) / totals.clamp(min=1e-12)).mean()
+
+
+@full_precision
+def kl_divergence(teacher: Tensor, student: Tensor) -> Tensor:
+    """The mean KL(p_teacher ‖ p_student). The teacher gets no gradient."""
+    return F.kl_div(student.log_softmax(1), teacher.detach().log_softmax(1), reduction="batchmean", log_target=True)
+
+
+@full_precision
+def non_gaussianity(logits: Tensor) -> Tensor:
+    """HDA's measure: the mean absolute excess kurtosis of each sample's logits."""
+    standard = F.layer_norm(logits, logits.shape[1:], eps=1e-12)
+    return (standard.pow(4).mean(1) - 3 * standard.square().mean(1).square()).abs().mean()

@@ -1,5 +1,7 @@
 """The Gaussian kernel that all maximum mean discrepancies share."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -17,16 +19,19 @@ def squared_distances(rows: Tensor) -> Tensor:
 
 
 @full_precision
-def gaussian_kernel(rows: Tensor, bandwidth: float | None = None) -> Tensor:
-    """K_ij = Σ_{r=−2..2} exp(−‖u_i − u_j‖² / (2^r·b)).
+def gaussian_kernel(rows: Tensor, bandwidths: Sequence[float] | None = None) -> Tensor:
+    """K_ij = Σ_b exp(−‖u_i − u_j‖² / b).
 
-    The bandwidth b defaults to the mean squared distance between different rows, detached.
+    The bandwidths default to ¼, ½, 1, 2 and 4 times the mean squared distance between different rows, detached.
     """
     distances = squared_distances(rows)
-    pairs = max(len(rows) * (len(rows) - 1), 1)
-    scale = (distances.detach().sum() / pairs).clamp(min=1e-12) if bandwidth is None else bandwidth
+    if bandwidths is not None:
+        # A narrow kernel would multiply the diagonal's cancelling gradients into large rounding errors.
+        distances = distances.clone().fill_diagonal_(0)
+        return torch.stack([distances / -bandwidth for bandwidth in bandwidths]).exp().sum(0)
+    mean = (distances.detach().sum() / max(len(rows) * (len(rows) - 1), 1)).clamp(min=1e-12)
     # Halving the bandwidth squares the kernel, so one exponential serves all five.
-    total = kernel = torch.exp(distances / (-4 * scale))
+    total = kernel = torch.exp(distances / (-4 * mean))
     for _ in range(4):
         kernel = kernel * kernel
         total = total + kernel

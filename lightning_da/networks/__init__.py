@@ -1,11 +1,15 @@
 """Backbones, heads, discriminators and gradient reversal, as plain PyTorch modules."""
 
+from lightning_da.networks.autoencoders import decoder, private_encoder
 from lightning_da.networks.backbones import build_backbone
-from lightning_da.networks.dense import Committee, Dense
+from lightning_da.networks.conditioning import MultilinearMap, class_gradient, task_relevant
+from lightning_da.networks.dense import Committee, Dense, StackedDense
 from lightning_da.networks.frozen import Frozen, Snapshot, evaluating, has_lazy_layers
+from lightning_da.networks.heuristic import HeuristicHead
 from lightning_da.networks.preprocessing import ImageSpec, Preprocess, fit_images
 from lightning_da.networks.reversal import reverse_gradient
 from lightning_da.networks.small import BUILT_IN, SMALL_LAYERS, Backbone
+from lightning_da.networks.twins import TwinEncoder, TwinHead
 
 __all__ = [
     "BUILT_IN",
@@ -14,12 +18,21 @@ __all__ = [
     "Committee",
     "Dense",
     "Frozen",
+    "HeuristicHead",
     "ImageSpec",
+    "MultilinearMap",
     "Preprocess",
     "Snapshot",
+    "StackedDense",
+    "TwinEncoder",
+    "TwinHead",
     "build_backbone",
+    "class_gradient",
+    "decoder",
     "evaluating",
     "fit_images",
     "has_lazy_layers",
+    "private_encoder",
     "reverse_gradient",
+    "task_relevant",
 ]

@@ -1,5 +1,6 @@
 """Fully connected networks: bottlenecks, heads and discriminators."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -20,10 +21,18 @@ class Dropout(nn.Dropout):
         return x * keep.to(x.dtype).div_(1 - self.p)
 
 
+class NormDropout(Dropout):
+    """AFN's dropout, which keeps a vector's expected squared length instead of its mean."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) * math.sqrt(1 - self.p) if self.training else x
+
+
 class Dense(nn.Sequential):
     """Layers written as in a paper, such as `"fc256 bn relu drop0.5"`. An empty string is the identity.
 
     `fcN` is a linear layer with N outputs, `bn` BatchNorm, `relu` ReLU, and `dropP` dropout (`drop` alone is 0.5).
+    `l2dropP` is `NormDropout`.
     """
 
     def __init__(self, in_features: int, layers: str) -> None:
@@ -33,8 +42,8 @@ class Dense(nn.Sequential):
             if match := re.fullmatch(r"fc([1-9]\d*)", word):
                 self.append(nn.Linear(self.out_features, int(match[1])))
                 self.out_features = int(match[1])
-            elif match := re.fullmatch(r"drop(0?\.\d+)?", word):
-                self.append(Dropout(float(match[1] or 0.5)))
+            elif match := re.fullmatch(r"(l2)?drop(0?\.\d+)?", word):
+                self.append((NormDropout if match[1] else Dropout)(float(match[2] or 0.5)))
             elif word == "bn":
                 self.append(nn.BatchNorm1d(self.out_features))
             elif word == "relu":
@@ -57,3 +66,32 @@ class Committee(nn.ModuleList):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.each(features).mean(1)
+
+
+class StackedDense(nn.Module):
+    """Independent copies of one `Dense` shape, run as batched products on inputs of (copies, samples, width)."""
+
+    def __init__(self, copies: int, in_features: int, layers: str) -> None:
+        super().__init__()
+        if "bn" in layers.lower().split():
+            raise UsageError(f"{layers!r} has BatchNorm, which would undo the scaling of each copy's input. Remove bn.")
+        self.layers = nn.Sequential(
+            *(
+                _StackedLinear(copies, layer.in_features, layer.out_features) if isinstance(layer, nn.Linear) else layer
+                for layer in Dense(in_features, layers)
+            )
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x)
+
+
+class _StackedLinear(nn.Module):
+    def __init__(self, copies: int, in_features: int, out_features: int) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(in_features)  # As nn.Linear.
+        self.weight = nn.Parameter(torch.empty(copies, in_features, out_features).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(copies, 1, out_features).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -40,16 +41,26 @@ class Snapshot(Frozen):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__(deepcopy(network))
-        if has_lazy_layers(network):  # The copy's layers get their size when the original's do.
-            self._sizing = network.register_forward_hook(self._take_first)
+        # A lazy layer's copy gets its size when the original does.
+        for layer, copy in zip(network.modules(), self.network.modules(), strict=True):
+            if any(map(nn.parameter.is_lazy, layer.parameters(recurse=False))):
+                layer.register_forward_hook(partial(_size_like, copy))
 
     def take(self, network: nn.Module) -> None:
         self.network.load_state_dict(network.state_dict())
 
-    def _take_first(self, network: nn.Module, *_: object) -> None:
-        if has_lazy_layers(self):
-            self.take(network)
-        self._sizing.remove()
+    @torch.no_grad()
+    def follow(self, network: nn.Module, decay: float) -> None:
+        """Move an exponential average of the parameters towards the network's, and copy its buffers."""
+        for average, parameter in zip(self.network.parameters(), network.parameters(), strict=True):
+            average.lerp_(parameter, 1 - decay)
+        for copy, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
+            copy.copy_(buffer)
+
+
+def _size_like(copy: nn.Module, original: nn.Module, *_: object) -> None:
+    if has_lazy_layers(copy):
+        copy.load_state_dict(original.state_dict())
 
 
 def has_lazy_layers(network: nn.Module) -> bool:

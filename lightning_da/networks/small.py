@@ -4,8 +4,9 @@ Pooling comes before ReLU throughout. The two commute, and ReLU then has a quart
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor, nn
 
 from lightning_da.networks.dense import Dropout
@@ -22,6 +23,7 @@ class Backbone:
         image: How images are prepared for it.
         pretrained: Whether it has weights that are worth a lower learning rate.
         layers: The `bottleneck`, `head` and `discriminator` that its paper gives it, as `Dense` layers.
+        head: Builds its paper's head for a number of classes, where that is more than `Dense` layers.
     """
 
     network: nn.Module
@@ -29,6 +31,7 @@ class Backbone:
     image: ImageSpec
     pretrained: bool = False
     layers: dict[str, str] = field(default_factory=dict)
+    head: Callable[[int], nn.Module] | None = None
 
 
 def _digit_backbone(
@@ -98,6 +101,33 @@ def mcd_svhn() -> Backbone:
     return _digit_backbone(layers, 3072, 32, 3, head="fc2048 bn relu", discriminator="fc1024 relu fc1024 relu")
 
 
+class _GaussianNoise(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + torch.randn_like(x) if self.training else x
+
+
+def _vada_block(inputs: int) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for channels in (inputs, 64, 64):
+        layers += [nn.Conv2d(channels, 64, 3, padding=1), nn.BatchNorm2d(64), nn.LeakyReLU(0.1)]
+    return layers
+
+
+def _vada_head(num_classes: int) -> nn.Module:
+    pooling = (nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    logits = (nn.Linear(64, num_classes), nn.BatchNorm1d(num_classes))
+    return nn.Sequential(nn.Unflatten(1, (64, 8, 8)), *_vada_block(64), *pooling, *logits)
+
+
+def vada() -> Backbone:
+    """The small network of VADA, DIRT-T and Co-DA. Its features are a map half-way up, and its head the rest."""
+    layers: list[nn.Module] = [nn.InstanceNorm2d(3)]
+    for inputs in (3, 64):
+        layers += [*_vada_block(inputs), nn.MaxPool2d(2), Dropout(0.5), _GaussianNoise()]
+    backbone = _digit_backbone([*layers, nn.Flatten()], 4096, 32, 3, head="", discriminator="fc100 relu")
+    return replace(backbone, head=_vada_head)
+
+
 _ANY_INPUT = ImageSpec(32, channels=None, mean=(0.5,), std=(0.5,), crop_fraction=1.0, mirror=False)
 #: For small networks and over frozen features. There the papers' wide heads would cost more than all the rest, and a
 #: linear bottleneck would leave little to adapt.
@@ -125,5 +155,5 @@ def cnn1d() -> Backbone:
 
 
 BUILT_IN: dict[str, Callable[[], Backbone]] = {
-    build.__name__: build for build in (lenet, dtn, dann_mnist, dann_svhn, mcd_usps, mcd_svhn, mlp, cnn1d)
+    build.__name__: build for build in (lenet, dtn, dann_mnist, dann_svhn, mcd_usps, mcd_svhn, vada, mlp, cnn1d)
 }

@@ -3,8 +3,19 @@ import timm
 import torch
 from torch import nn
 
+from lightning_da import VADA
 from lightning_da.errors import UsageError
-from lightning_da.networks import BUILT_IN, Dense, ImageSpec, Preprocess, build_backbone, evaluating, reverse_gradient
+from lightning_da.networks import (
+    BUILT_IN,
+    Dense,
+    ImageSpec,
+    Preprocess,
+    build_backbone,
+    decoder,
+    evaluating,
+    private_encoder,
+    reverse_gradient,
+)
 from lightning_da.networks.dense import Dropout
 
 
@@ -68,3 +79,15 @@ def test_evaluating_gives_each_layer_its_mode_back():
     with evaluating(network):
         assert not network[0].training
     assert [layer.training for layer in network] == [True, False]
+
+
+@pytest.mark.parametrize("shape", [(7,), (2, 50), (1, 28, 28), (3, 5, 9), (3, 100, 37)])
+def test_private_encoders_and_decoders_take_any_shape(shape):
+    code = private_encoder(shape, 11)(torch.randn(2, *shape))
+    assert (code.shape, decoder(shape, 11)(code).shape) == ((2, 11), (2, *shape))
+
+
+def test_vadas_network_has_its_convolutional_head():
+    model = VADA(backbone="vada", num_classes=10).eval()
+    assert sum(isinstance(layer, nn.Conv2d) for layer in model.head.modules()) == 3
+    assert model(torch.zeros(2, 3, 32, 32, dtype=torch.uint8)).isfinite().all()

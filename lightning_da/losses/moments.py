@@ -1,0 +1,34 @@
+"""Distances between the means or covariances of source features (m, d) and target features (n, d)."""
+
+import torch
+from torch import Tensor
+
+from lightning_da.losses.precision import full_precision
+
+
+@full_precision
+def mean_distance(source: Tensor, target: Tensor) -> Tensor:
+    """‖mean(source) − mean(target)‖², which is the biased MMD² under a linear kernel."""
+    return (source.mean(0) - target.mean(0)).square().sum()
+
+
+@full_precision
+def coral(source: Tensor, target: Tensor) -> Tensor:
+    """‖Σ_source − Σ_target‖²_F / (4d²). It cannot see a shift of the mean."""
+    return (source.T.cov() - target.T.cov()).square().mean() / 4
+
+
+@full_precision
+def stepwise_norm_loss(features: Tensor, step: float = 1.0) -> Tensor:
+    """AFN's mean of (‖f‖ − (sg‖f‖ + step))². Its value is always step²; its gradient lengthens every feature."""
+    norms = features.norm(dim=1)
+    return (norms - norms.detach() - step).square().mean()
+
+
+@full_precision
+def moving_centroids(old: Tensor, features: Tensor, labels: Tensor, decay: float, keep_absent: bool = False) -> Tensor:
+    """decay · old + (1 − decay) · each class's mean. An absent class shrinks, unless `keep_absent`."""
+    counts = old.new_zeros(len(old), 1).index_add_(0, labels, features.new_ones(len(labels), 1))
+    means = torch.zeros_like(old).index_add(0, labels, features) / counts.clamp(min=1)
+    moved = decay * old + (1 - decay) * means
+    return torch.where(counts > 0, moved, old) if keep_absent else moved
