@@ -69,6 +69,8 @@ def _subclasses(cls: type[Method]) -> Iterator[type[Method]]:
 
 
 def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):  # Weights by name, but not a description of an object.
+        return all(isinstance(weight, int | float) for weight in value.values())
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, bool | int | float | str)

@@ -7,16 +7,18 @@ import torch
 from lightning.pytorch.plugins import MixedPrecision
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import DANN, MCD, SourceOnly
+from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, JAN, MCC, MCD, MSTN, WDAN, SourceOnly
 from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, PredictionWriter
 from lightning_da.errors import NonFiniteError
 from tests.toys import METHODS, blob_data, blobs, plain_backbone, small, trainer
 
+GATHERING = [DDC, DAN, JAN, WDAN, DSAN, CMMD, CORAL, MCC, MSTN, BCDM]
 
-def deterministic(method):
+
+def deterministic(method, **options):
     """Without BatchNorm and dropout, two half batches give the gradient of the whole one."""
     torch.manual_seed(0)
-    extra = {"discriminator": "fc8 relu"} if method is DANN else {}
+    extra = {"discriminator": "fc8 relu", **options} if issubclass(method, DANN) else options
     return method(backbone=plain_backbone(), num_classes=3, bottleneck="", head="", lr=0.1, **extra)
 
 
@@ -44,6 +46,11 @@ def main(folder):
         model = deterministic(method)
         two(max_steps=6).fit(model, blob_data(batch_size=4))
         seen[f"exact {method.__name__}"] = model.state_dict()
+
+    for method in GATHERING:
+        model = deterministic(method, gather_statistics=True)
+        two(max_steps=6).fit(model, blob_data(batch_size=4))
+        seen[f"gathered {method.__name__}"] = model.state_dict()
 
     for count in (11, 1):
         plots = [ConfusionMatrix(folder), FeatureProjection(folder=folder)]

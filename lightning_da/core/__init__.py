@@ -1,6 +1,7 @@
 """The base module, the batch types, and what methods and DataModules tell each other."""
 
 from lightning_da.core.batch import UNLABELLED, EvalBatch, JointBatch, Outputs
+from lightning_da.core.batch_norm import statistics_held
 from lightning_da.core.class_means import ClassMeans
 from lightning_da.core.interface import DataConsumer, DataInfo, FeatureExtractor
 from lightning_da.core.method import Method
@@ -15,4 +16,5 @@ __all__ = [
     "JointBatch",
     "Method",
     "Outputs",
+    "statistics_held",
 ]

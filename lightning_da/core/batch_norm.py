@@ -2,19 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from torch import Tensor, nn
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
-def batch_norms(*networks: nn.Module) -> list[nn.Module]:
+def batch_norms(*networks: nn.Module) -> list[Any]:
     return [layer for network in networks for layer in network.modules() if isinstance(layer, _BATCH_NORMS)]
 
 
 def _running_statistics(networks: tuple[nn.Module, ...]) -> list[Tensor]:
     buffers = (buffer for layer in batch_norms(*networks) for buffer in (layer.running_mean, layer.running_var))
     return [buffer for buffer in buffers if isinstance(buffer, Tensor)]
+
+
+@contextmanager
+def statistics_held(*networks: nn.Module) -> Iterator[None]:
+    """Let BatchNorm layers normalise by the batch without remembering it."""
+    tracking = [layer for layer in batch_norms(*networks) if layer.track_running_stats and layer.training]
+    for layer in tracking:
+        layer.track_running_stats = False
+    try:
+        yield
+    finally:
+        for layer in tracking:
+            layer.track_running_stats = True
 
 
 class SourceStatistics(nn.Module):

@@ -85,13 +85,19 @@ class Classifier(ManualModule):
         self.frozen = Frozen(built.network) if frozen_backbone else None
         parts = OrderedDict() if frozen_backbone else OrderedDict(backbone=built.network)
         parts["bottleneck"] = neck = Dense(built.num_features, self.layers["bottleneck"])
-        self.encoder = nn.Sequential(parts)
         self.num_features = neck.out_features
-        self.head = self.build_head()
+        self._papers_head = built.head if not chosen else None
+        self.encoder, self.head = self.build_model(nn.Sequential(parts), built.network if built.pretrained else None)
         self._evaluation = Evaluation(self)
+
+    def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
+        """The encoder and the head, given the usual encoder and the part of it that is pretrained."""
+        return encoder, self.build_head()
 
     def build_head(self) -> nn.Module:
         """A freshly initialised classifier on the encoder's features."""
+        if self._papers_head is not None:
+            return self._papers_head(self.num_classes)
         return Dense(self.num_features, f"{self.layers['head']} fc{self.num_classes}")
 
     @property
@@ -101,7 +107,12 @@ class Classifier(ManualModule):
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
-        return self.head(self.encoder(self.prepare(x)))
+        encoder, head = self.deployed()
+        return head(encoder(self.prepare(x)))
+
+    def deployed(self) -> tuple[nn.Module, nn.Module]:
+        """The encoder and the head that predict."""
+        return self.encoder, self.head
 
     def prepare(self, x: Tensor) -> Tensor:
         """Everything before the encoder: preprocessing and, if it is frozen, the backbone."""
@@ -174,8 +185,9 @@ class Classifier(ManualModule):
             nothing = torch.empty(0, self.num_features + self.num_classes, device=x.device)
             return Outputs(domain, nothing[:, : self.num_features], nothing[:, self.num_features :], y, rows)
         with self.as_source() if domain == "source" else nullcontext():
-            features = self.encoder(x if extracted else self.prepare(x))
-            return Outputs(domain, features.float(), self.head(features).float(), y, rows)
+            encoder, head = self.deployed()
+            features = encoder(x if extracted else self.prepare(x))
+            return Outputs(domain, features.float(), head(features).float(), y, rows)
 
     def _adopt(self, info: DataInfo) -> None:
         if info.class_names is not None and len(info.class_names) != self.num_classes:
@@ -193,7 +205,8 @@ class Classifier(ManualModule):
         dtype = {"uint8": torch.uint8, "int64": torch.int64}.get(info.input_dtype, torch.float32)
         try:
             with torch.no_grad(), evaluating(self):
-                shape = self(torch.zeros(2, *info.input_shape, dtype=dtype, device=self.device)).shape
+                sample = torch.zeros(2, *info.input_shape, dtype=dtype, device=self.device)
+                shape = self.head(self.encoder(self.prepare(sample))).shape
         except (RuntimeError, ValueError) as error:
             raise UsageError(
                 f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "

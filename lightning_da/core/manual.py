@@ -14,7 +14,13 @@ from torch.optim import Optimizer
 
 from lightning_da.core import ranks
 from lightning_da.core.history import ADVICE, History
-from lightning_da.core.optimizers import OPTIMIZERS, build_optimizer, parameter_groups, reset_optimizer
+from lightning_da.core.optimizers import (
+    OPTIMIZERS,
+    add_new_parameters,
+    build_optimizer,
+    parameter_groups,
+    reset_optimizer,
+)
 from lightning_da.core.randomness import seeded
 from lightning_da.core.schedules import SCHEDULES
 from lightning_da.errors import NonFiniteError, UsageError
@@ -72,8 +78,8 @@ class ManualModule(LightningModule):
         self.max_grad_norm = max_grad_norm
 
         self.stage = 0
-        #: How far the current stage has come, from 0 to 1.
-        self.progress = 0.0
+        #: How far the current stage has come: from 0 to 1, and in steps of its length.
+        self.progress, self.stage_step, self.stage_length = 0.0, 0, 1
         self._stage_start = 0
         self._seed = int(torch.randint(2**31, ()))
         self._history = History()
@@ -84,6 +90,10 @@ class ManualModule(LightningModule):
 
     def begin_stage(self) -> None:
         """Called before the first batch of each stage but the first, with all ranks holding the same state."""
+
+    def lr_scale(self, network: str) -> float:
+        """The rate of a network, known by its attribute's name or as "backbone", as a share of `lr`."""
+        return self.backbone_lr_scale if network == "backbone" else 1.0
 
     def update(self, loss: Tensor, *networks: nn.Module) -> None:
         """Take one optimizer step on `loss` for these networks alone, or for all if none is named.
@@ -117,6 +127,11 @@ class ManualModule(LightningModule):
         """Forget momentum, as a new optimizer would."""
         reset_optimizer(self.trainer.optimizers[0])
 
+    def adopt_new_networks(self) -> None:
+        """Start to train the networks that were added after the optimizer was built, from rank 0's weights."""
+        ranks.broadcast_parameters(add_new_parameters(self.trainer.optimizers[0], self))
+        self._set_rates()
+
     def configure_callbacks(self) -> list[Any]:
         # The only hook before Lightning's own check, whose advice does not apply here.
         if self.trainer.state.fn == "fit":
@@ -142,6 +157,10 @@ class ManualModule(LightningModule):
         self._total_steps = self.schedule_steps or self.trainer.estimated_stepping_batches
         if not 0 <= self._total_steps < math.inf:
             raise UsageError("The schedules need the run's length. Set max_steps, max_epochs or schedule_steps.")
+        if not all(0 <= share < 1 for share in self.stage_boundaries):
+            raise UsageError(
+                f"A stage cannot end at {self.stage_boundaries[0]} of the run. Give a share from 0 to below 1."
+            )
         self._history = History()
         if self.global_step == 0:
             self.stage = self._stage_start = 0
@@ -202,11 +221,18 @@ class ManualModule(LightningModule):
             self.stage, self._stage_start = self.stage + 1, self._step
             ranks.broadcast_buffers(self)
             self.begin_stage()
-        self.progress = min((self._step - self._stage_start) / max(ends[self.stage] - self._stage_start, 1), 1.0)
+        self.stage_step, self.stage_length = (
+            self._step - self._stage_start,
+            max(ends[self.stage] - self._stage_start, 1),
+        )
+        self.progress = min(self.stage_step / self.stage_length, 1.0)
+        self._set_rates()
+
+    def _set_rates(self) -> None:
         optimizer = self.trainer.optimizers[0]
         lr = optimizer.defaults["lr"] * self.schedule(self.progress)
         for group in optimizer.param_groups:
-            group["lr"] = lr * (self.backbone_lr_scale if group.get("name") == "backbone" else 1)
+            group["lr"] = lr * self.lr_scale(group["name"])
 
     def _log_history(self) -> None:
         means = self._history.drain()

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 
 from lightning_da import losses
 from lightning_da.core.batch import JointBatch
-from lightning_da.core.batch_norm import SourceStatistics, batch_norms
+from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
 from lightning_da.core.classifier import Classifier
+from lightning_da.core.ranks import gather_rows
 from lightning_da.core.schedules import ramp
-from lightning_da.errors import UsageError
-from lightning_da.networks import Dense
+from lightning_da.errors import UsageError, some
+from lightning_da.networks import Dense, reverse_gradient
+
+_TARGET_LOSSES = ("entropy", "mcc", "vat")
 
 
 class Method(Classifier):
@@ -23,23 +26,49 @@ class Method(Classifier):
         batch_norm: "joint" passes both domains through the network as one batch, so that they share BatchNorm
             statistics. "separate" normalises each domain by its own, in training and afterwards. Default: as in the
             method's paper.
+        target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
+            {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
+        gather_statistics: Whether distances between distributions use the batches of all devices together, so that
+            several devices equal one with their total batch.
     """
 
     default_batch_norm: Literal["joint", "separate"] = "joint"
 
-    def __init__(self, *, batch_norm: Literal["joint", "separate"] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        batch_norm: Literal["joint", "separate"] | None = None,
+        target_losses: dict[str, float] | None = None,
+        gather_statistics: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         policy = batch_norm or self.default_batch_norm
         if policy not in ("joint", "separate"):
             raise UsageError(f"batch_norm is {policy!r}. Choose joint or separate.")
+        self.target_losses, self.gather_statistics = dict(target_losses or {}), gather_statistics
+        if unknown := self.target_losses.keys() - _TARGET_LOSSES:
+            raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(_TARGET_LOSSES)}.")
+        self.uses_target = self.uses_target or bool(self.target_losses)
+        self._input_shape: tuple[int, ...] | None = None
+        self._awaiting_target_losses: tuple[Tensor, Tensor] | None = None
         has_batch_norm = bool(batch_norms(self.encoder, self.head))
         self._shares_statistics = has_batch_norm and policy == "joint"
-        separate = has_batch_norm and policy == "separate" and self.uses_target
+        separate = has_batch_norm and policy == "separate" and type(self).uses_target
         self.source_statistics = SourceStatistics(self.encoder, self.head) if separate else None
 
     def adapt(self, batch: JointBatch) -> None:
         """Train on one batch, by calling `update` once or more. The inputs are ready for the encoder."""
         raise NotImplementedError
+
+    def build_for_inputs(self, shape: tuple[int, ...]) -> None:
+        """Build any networks that depend on the shape of the encoder's inputs. Called once, before the first batch."""
+
+    def update(self, loss: Tensor, *networks: nn.Module) -> None:
+        if self._awaiting_target_losses and (not networks or self.encoder in networks):
+            (x_s, x_t), self._awaiting_target_losses = self._awaiting_target_losses, None
+            loss = loss + self._target_loss(x_s, x_t)
+        super().update(loss, *networks)
 
     @property
     def ramp(self) -> float:
@@ -66,10 +95,21 @@ class Method(Classifier):
             output = network(source)
         return output, output[:0] if only == "source" else network(target)
 
+    def pooled(self, *batches: Tensor, always: bool = False) -> tuple[Tensor, ...]:
+        """The rows of all devices, with gradients, if `gather_statistics` asks for them or they are `always` needed."""
+        return tuple(map(gather_rows, batches)) if always or self.gather_statistics else batches
+
+    def smoothness(
+        self, network: Callable[[Tensor], Tensor], x: Tensor, logits: Tensor, radius: float | None = None
+    ) -> Tensor:
+        """The virtual adversarial loss, whose perturbed passes leave BatchNorm's running statistics alone."""
+        with statistics_held(self.encoder, self.head):
+            return losses.virtual_adversarial_loss(network, x, logits, radius)
+
     def as_source(self) -> AbstractContextManager[None]:
         if self.source_statistics is None:
             return nullcontext()
-        return self.source_statistics.swapped_into(self.encoder, self.head)
+        return self.source_statistics.swapped_into(*((self.encoder, self.head) if self.training else self.deployed()))
 
     def source_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Cross-entropy on the source, logged with its accuracy."""
@@ -82,13 +122,28 @@ class Method(Classifier):
         return Dense(in_features or self.num_features, f"{hidden} fc1").append(nn.Flatten(0))
 
     def discriminate(
-        self, discriminator: nn.Module, source: Tensor, target: Tensor, name: str = "discriminator"
+        self, discriminator: Callable[[Tensor], Tensor], source: Tensor, target: Tensor, name: str = "discriminator"
     ) -> tuple[Tensor, Tensor]:
         """Each domain's logits, with the discriminator's accuracy logged."""
         # Always one batch: BatchNorm over a single domain would erase the shift that it has to detect.
         logits_s, logits_t = _stacked(discriminator, source, target)
         self.track(f"train/{name}_accuracy", ((logits_s > 0).float().mean() + (logits_t <= 0).float().mean()) / 2)
         return logits_s, logits_t
+
+    def adversarial_loss(
+        self,
+        discriminator: Callable[[Tensor], Tensor],
+        source: Tensor,
+        target: Tensor,
+        reversal: float,
+        source_weights: Tensor | None = None,
+        target_weights: Tensor | None = None,
+    ) -> Tensor:
+        """L_domain(D(R_λ(·))), logged. D descends it, and what lies before D ascends it λ times as fast."""
+        logits = self.discriminate(
+            discriminator, reverse_gradient(source, reversal), reverse_gradient(target, reversal)
+        )
+        return self.track("loss/domain", losses.domain_loss(*logits, source_weights, target_weights))
 
     def run_updates(self, batch: Any) -> None:
         joint = JointBatch.of(batch)
@@ -98,7 +153,41 @@ class Method(Classifier):
         if not joint.extracted:
             x_s = self.prepare(x_s)
             x_t = self.prepare(x_t) if self.uses_target else x_s[:0]
+        if self._input_shape is None:
+            self._size_networks(tuple(x_s.shape[1:]))
+            self.adopt_new_networks()
+        self._awaiting_target_losses = (x_s, x_t) if self.target_losses else None
         self.adapt(JointBatch(x_s, y_s, x_t, joint.source_domain))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["run_state"]["input_shape"] = self._input_shape
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self._input_shape is None and (shape := checkpoint["run_state"]["input_shape"]):
+            self._size_networks(shape)
+
+    def _size_networks(self, shape: tuple[int, ...]) -> None:
+        self._input_shape = shape
+        # On a stream of their own, so that the first batch's dropout is the same with and without them.
+        with torch.random.fork_rng(devices=[]):
+            self.build_for_inputs(shape)
+        self.to(self.device)
+
+    def _target_loss(self, x_s: Tensor, x_t: Tensor) -> Tensor:
+        network = nn.Sequential(self.encoder, self.head)
+        with statistics_held(network):
+            _, logits = self.both(network, x_s, x_t, only="target")
+            terms: dict[str, Callable[[], Tensor]] = {
+                "entropy": lambda: losses.entropy(logits).mean(),
+                "mcc": lambda: losses.class_confusion(self.pooled(logits)[0]),
+                "vat": lambda: self.smoothness(lambda x: self.both(network, x_s, x, only="target")[1], x_t, logits),
+            }
+            weighted = [
+                weight * self.track(f"loss/target_{name}", terms[name]()) for name, weight in self.target_losses.items()
+            ]
+        return torch.stack(weighted).sum()
 
 
 def _stacked(network: Callable[[Tensor], Tensor], source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

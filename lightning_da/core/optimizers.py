@@ -47,8 +47,22 @@ def build_optimizer(
 def reset_optimizer(optimizer: Optimizer) -> None:
     """Forget momentum and other running averages."""
     optimizer.state.clear()
+    _fill_momentum(optimizer)
+
+
+def add_new_parameters(optimizer: Optimizer, module: nn.Module) -> list[nn.Parameter]:
+    """Take in the networks that the module has gained since, and return their parameters."""
+    known = {group.get("name") for group in optimizer.param_groups}
+    groups = [group for group in parameter_groups(module) if group["name"] not in known]
+    for group in groups:
+        optimizer.add_param_group(group)
+    _fill_momentum(optimizer)
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _fill_momentum(optimizer: Optimizer) -> None:
     if isinstance(optimizer, SGD) and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:
         # Fused SGD leaves new buffers uninitialised if fp16 skips its first step, and cannot mix new with old ones.
         for group in optimizer.param_groups:
             for parameter in group["params"]:
-                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+                optimizer.state[parameter].setdefault("momentum_buffer", torch.zeros_like(parameter))

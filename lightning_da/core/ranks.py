@@ -7,6 +7,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from lightning_da.networks import reverse_gradient
+
 T = TypeVar("T")
 
 
@@ -48,3 +50,20 @@ def broadcast_buffers(module: nn.Module) -> None:
     if world_size() > 1:
         for buffer in module.buffers():
             dist.broadcast(buffer, 0)
+
+
+def broadcast_parameters(parameters: Sequence[nn.Parameter]) -> None:
+    if world_size() > 1:
+        for parameter in parameters:
+            dist.broadcast(parameter.data, 0)
+
+
+def gather_rows(rows: Tensor) -> Tensor:
+    """All ranks' rows, in rank order, for a loss that each rank then computes alike. Their counts must be equal."""
+    if world_size() == 1:
+        return rows
+    parts = [torch.empty_like(rows, memory_format=torch.contiguous_format) for _ in range(world_size())]
+    dist.all_gather(parts, rows.detach().contiguous())
+    # Each rank differentiates its own rows only, and the gradients will be averaged where they should be added.
+    parts[dist.get_rank()] = reverse_gradient(rows, -world_size())
+    return torch.cat(parts)

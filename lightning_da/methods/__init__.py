@@ -1,9 +1,57 @@
 """One file per paper."""
 
+from lightning_da.methods.adda import ADDA
+from lightning_da.methods.afn import AFN
+from lightning_da.methods.bcdm import BCDM
+from lightning_da.methods.cdan import CDAN
+from lightning_da.methods.coda import CoDA
+from lightning_da.methods.coral import CORAL
+from lightning_da.methods.dan import DAN
 from lightning_da.methods.dann import DANN
-from lightning_da.methods.dsan import DSAN
+from lightning_da.methods.ddc import DDC
+from lightning_da.methods.dsan import CMMD, DSAN
+from lightning_da.methods.dsn import DSN
+from lightning_da.methods.hda import HDA
 from lightning_da.methods.iwan import IWAN
+from lightning_da.methods.jan import JAN
+from lightning_da.methods.mada import MADA
+from lightning_da.methods.mcc import MCC
 from lightning_da.methods.mcd import MCD
+from lightning_da.methods.mdd import MDD
+from lightning_da.methods.mstn import MSTN
 from lightning_da.methods.source_only import SourceOnly
+from lightning_da.methods.swd import SWD
+from lightning_da.methods.toalign import ToAlign
+from lightning_da.methods.vada import DIRTT, VADA
+from lightning_da.methods.wdan import WDAN
+from lightning_da.methods.wdgrl import WDGRL
 
-__all__ = ["DANN", "DSAN", "IWAN", "MCD", "SourceOnly"]
+__all__ = [
+    "ADDA",
+    "AFN",
+    "BCDM",
+    "CDAN",
+    "CMMD",
+    "CORAL",
+    "DAN",
+    "DANN",
+    "DDC",
+    "DIRTT",
+    "DSAN",
+    "DSN",
+    "HDA",
+    "IWAN",
+    "JAN",
+    "MADA",
+    "MCC",
+    "MCD",
+    "MDD",
+    "MSTN",
+    "SWD",
+    "VADA",
+    "WDAN",
+    "WDGRL",
+    "CoDA",
+    "SourceOnly",
+    "ToAlign",
+]

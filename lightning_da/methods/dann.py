@@ -1,8 +1,6 @@
 from typing import Any
 
 from lightning_da.core import JointBatch, Method
-from lightning_da.losses import domain_loss
-from lightning_da.networks import reverse_gradient
 
 
 class DANN(Method):
@@ -30,7 +28,4 @@ class DANN(Method):
         f_s, f_t = self.both(self.encoder, x_s, x_t)
         logits_s, _ = self.both(self.head, f_s, f_t, only="source")
         source = self.source_loss(logits_s, y_s)
-        d_s, d_t = self.discriminate(
-            self.discriminator, reverse_gradient(f_s, self.ramp), reverse_gradient(f_t, self.ramp)
-        )
-        self.update(source + self.domain_weight * self.track("loss/domain", domain_loss(d_s, d_t)))
+        self.update(source + self.domain_weight * self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp))

@@ -1,10 +1,12 @@
 from typing import Any, ClassVar
 
-from lightning_da.core import JointBatch, Method
+from torch import Tensor, nn
+
 from lightning_da.losses import lmmd
+from lightning_da.methods.matching import Activations, Matching
 
 
-class DSAN(Method):
+class DSAN(Matching):
     """Deep subdomain adaptation: match the two domains class by class.
 
     Zhu et al., "Deep Subdomain Adaptation Network for Image Classification", IEEE TNNLS 2021.
@@ -25,10 +27,19 @@ class DSAN(Method):
         super().__init__(**kwargs)
         self.lmmd_weight = lmmd_weight
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        distance = self.track("loss/lmmd", lmmd(f_s, f_t, y_s, logits_t.float().softmax(1)))
-        self.update(source + self.lmmd_weight * self.ramp * distance)
+    def penalty(self, batch: Activations) -> Tensor:
+        distance = lmmd(batch.f_s, batch.f_t, batch.y_s, self.memberships(batch.logits_t))
+        return self.lmmd_weight * self.ramp * self.track("loss/lmmd", distance)
+
+    def memberships(self, logits_t: Tensor) -> Tensor:
+        return logits_t.float().softmax(1)
+
+
+class CMMD(DSAN):
+    """Conditional MMD: DSAN with each target sample wholly in its predicted class.
+
+    It is the class-conditional term of JDA (Long et al., ICCV 2013) as a deep loss. No paper has this exact form.
+    """
+
+    def memberships(self, logits_t: Tensor) -> Tensor:
+        return nn.functional.one_hot(logits_t.argmax(1), self.num_classes).float()

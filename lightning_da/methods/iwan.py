@@ -5,7 +5,7 @@ from torch import Tensor
 from lightning_da.core import ClassMeans, JointBatch, Method
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, entropy, importance_weights
-from lightning_da.networks import Snapshot, evaluating, reverse_gradient
+from lightning_da.networks import Snapshot, evaluating
 
 
 class IWAN(Method):
@@ -42,8 +42,6 @@ class IWAN(Method):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not 0 <= pretrain_fraction < 1:
-            raise UsageError(f"pretrain_fraction is {pretrain_fraction}. It must be at least 0 and below 1.")
         if self.source_statistics is not None and not shared_encoder:
             raise UsageError("IWAN's two encoders need joint statistics. Leave batch_norm out.")
         self.domain_weight = (3.0 if shared_encoder else 1.0) if domain_weight is None else domain_weight
@@ -86,10 +84,8 @@ class IWAN(Method):
         weigher_loss = self.track("loss/weigher", domain_loss(d_s, d_t))
         weights = importance_weights(d_s)
         self.mean_weights.observe(weights, y_s)
-
-        strength = self.reversal * self.ramp
-        d_s, d_t = self.discriminate(self.adversary, reverse_gradient(f_s, strength), reverse_gradient(f_t, strength))
-        return weigher_loss + self.domain_weight * self.track("loss/domain", domain_loss(d_s, d_t, weights))
+        adversary_loss = self.adversarial_loss(self.adversary, f_s, f_t, self.reversal * self.ramp, weights)
+        return weigher_loss + self.domain_weight * adversary_loss
 
     def target_entropy(self, logits_t: Tensor) -> Tensor:
         return self.entropy_weight * self.track("loss/entropy", entropy(logits_t).mean())

@@ -1,5 +1,5 @@
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -30,7 +30,7 @@ class MCD(Method):
     """
 
     default_layers: ClassVar = {"bottleneck": "", "head": "drop fc1000 bn relu drop fc1000 bn relu"}
-    default_batch_norm = "separate"
+    default_batch_norm: Literal["joint", "separate"] = "separate"
     head: Committee
 
     def __init__(
@@ -64,17 +64,27 @@ class MCD(Method):
         for step in range(self.encoder_steps):
             if step:
                 f_s, f_t = self.both(self.encoder, x_s, x_t, only="target")
-            self.update(self.discrepancy(self.both(self.head.each, f_s, f_t, only="target")[1]), self.encoder)
+            self.update(self.encoder_loss(self.both(self.head.each, f_s, f_t, only="target")[1]), self.encoder)
 
     def logits(self, x: Tensor) -> Tensor:
         return self.head.each(self.encoder(x))
 
     def fit_loss(self, logits_s: Tensor, y_s: Tensor, logits_t: Tensor) -> Tensor:
-        loss = torch.stack([self.source_loss(logits, y_s) for logits in logits_s.unbind(1)]).sum()
-        if self.balance_weight:
-            loss = loss + self.balance_weight * self.track("loss/balance", class_balance(logits_t))
-        return loss
+        return torch.stack([self.source_loss(logits, y_s) for logits in logits_s.unbind(1)]).sum() + self.balance(
+            logits_t
+        )
+
+    def balance(self, logits: Tensor) -> Tensor | float:
+        return self.balance_weight and self.balance_weight * self.track(
+            "loss/balance", class_balance(*self.pooled(logits))
+        )
 
     def discrepancy(self, logits: Tensor) -> Tensor:
-        pairs = torch.stack([l1_discrepancy(*pair) for pair in combinations(logits.unbind(1), 2)])
+        pairs = torch.stack([self.distance(*pair) for pair in combinations(logits.unbind(1), 2)])
         return self.discrepancy_weight * self.track("loss/discrepancy", pairs.sum() / (self.num_classifiers - 1))
+
+    def distance(self, first: Tensor, second: Tensor) -> Tensor:
+        return l1_discrepancy(first, second)
+
+    def encoder_loss(self, logits: Tensor) -> Tensor:
+        return self.discrepancy(logits)

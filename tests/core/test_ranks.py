@@ -46,6 +46,13 @@ def test_two_ranks_equal_one_process_with_the_whole_batch(ranks, method):
     assert_same_state(ranks[0][f"exact {method.__name__}"], model, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", two_ranks.GATHERING)
+def test_gathered_statistics_make_two_ranks_equal_one_process(ranks, method):
+    model = two_ranks.deterministic(method)
+    trainer(max_steps=6).fit(model, blob_data(batch_size=8))
+    assert_same_state(ranks[1][f"gathered {method.__name__}"], model, rtol=1e-4, atol=1e-5)
+
+
 def test_an_overflow_on_one_rank_lowers_the_scale_on_both(ranks):
     assert ranks[0]["overflow"]["scale"] == 128
 

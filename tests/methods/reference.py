@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
+from lightning_da.core.randomness import seeded
 from tests.toys import assert_same_state, blobs, plain_backbone, trainer
 
 STEPS = 4
@@ -36,7 +37,7 @@ class Loop:
     """One stock optimizer per network, and explicit gradients in place of reversal layers."""
 
     def __init__(self, model):
-        self.model, self.optimizers, self.progress = model, {}, 0.0
+        self.model, self.optimizers, self.progress, self.scales = model, {}, 0.0, {}
 
     def step(self, *pairs):
         """Move each network down its own loss. All gradients are taken before any network moves."""
@@ -48,11 +49,13 @@ class Loop:
                 )
             for parameter, gradient in zip(network.parameters(), own, strict=True):
                 parameter.grad = gradient
-            self.optimizers[network].param_groups[0]["lr"] = 0.1 * (1 + 10 * self.progress) ** -0.75
+            self.optimizers[network].param_groups[0]["lr"] = (
+                0.1 * self.scales.get(network, 1) * (1 + 10 * self.progress) ** -0.75
+            )
             self.optimizers[network].step()
 
 
-def assert_matches_loop(method, iteration, progress=lambda step: step / STEPS, ignore=(), **options):
+def assert_matches_loop(method, iteration, progress=lambda step: step / STEPS, ignore=(), atol=2e-6, **options):
     """`iteration(loop, model, step, x_s, y_s, x_t)` is one iteration as the paper states it."""
     model = method(
         **{"backbone": plain_backbone(), "num_classes": 3, "bottleneck": "fc8", "head": "", "lr": 0.1, **options}
@@ -63,6 +66,8 @@ def assert_matches_loop(method, iteration, progress=lambda step: step / STEPS, i
     loop = Loop(twin)
     for step, batch in enumerate(batches):
         loop.progress = progress(step)
-        iteration(loop, twin, step, *batch)
+        # The same random numbers, for a loop that draws them in the same order.
+        with seeded(twin._seed, 0, step):
+            iteration(loop, twin, step, *batch)
     ours, theirs = ({k: v for k, v in m.state_dict().items() if not k.startswith(ignore)} for m in (model, twin))
-    assert_same_state(ours, theirs, rtol=1e-4, atol=2e-6)
+    assert_same_state(ours, theirs, rtol=1e-4, atol=atol)

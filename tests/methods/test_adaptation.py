@@ -6,36 +6,43 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset
 
-from lightning_da import DANN, IWAN, SourceOnly
+from lightning_da import AFN, CORAL, DANN, IWAN, SourceOnly
 from lightning_da.datamodules import DomainDataModule
 from tests.toys import METHODS, trainer
 
 
-def domain(shifted, classes=3, of=3):
-    """Each class has an axis. The target is pushed towards class 0, and along an axis that the source does not use."""
-    generator = torch.Generator().manual_seed(int(shifted))
+def domain(shift, classes=3, of=3):
+    """Each class has an axis, and one more axis is spare."""
+    generator = torch.Generator().manual_seed(int(shift is not None))
     labels = torch.arange(300) % classes
     x = 2 * torch.eye(of + 1)[labels] + 0.3 * torch.randn(300, of + 1, generator=generator)
-    if shifted:
+    if shift == "pushed":
         x[:, 0] += 1.8
         x[:, -1] += 1.5
+    elif shift == "stretched":
+        x[:, -1] *= 60
     return TensorDataset(x, labels)
 
 
 @cache
-def trained(method, classes=3, of=3, **options):
+def trained(method, shift="pushed", classes=3, of=3, lr=0.02, bottleneck="fc32 relu", **options):
     torch.manual_seed(0)
-    data = DomainDataModule(domain(False, of, of), domain(True, classes, of), batch_size=32)
-    # Without BatchNorm, which would undo this shift by itself.
-    model = method(backbone="mlp", num_classes=of, bottleneck="fc32 relu", head="", lr=0.02, **options)
+    data = DomainDataModule(domain(None, of, of), domain(shift, classes, of), batch_size=32)
+    # By default without BatchNorm, which would undo these shifts by itself.
+    model = method(backbone="mlp", num_classes=of, bottleneck=bottleneck, head="", lr=lr, **options)
     runner = trainer(max_steps=400, limit_val_batches=0)
     runner.fit(model, data)
     return model, runner.test(model, data, verbose=False)[0]["test/target_accuracy"]
 
 
+# CORAL cannot see a shift of the mean. AFN's term aligns nothing, so it runs with its paper's BatchNorm per domain.
+OWN_SHIFTS = {CORAL: {"shift": "stretched", "lr": 0.002}, AFN: {"lr": 0.001, "bottleneck": "fc32 bn relu l2drop"}}
+
+
 @pytest.mark.parametrize("method", [method for method in METHODS if method.uses_target])
 def test_beats_source_only(method):
-    assert trained(method)[1] > trained(SourceOnly)[1] + 0.1
+    setting = OWN_SHIFTS.get(method, {})
+    assert trained(method, **setting)[1] > trained(SourceOnly, **setting)[1] + 0.1
 
 
 @pytest.mark.parametrize("shared_encoder", [False, True])

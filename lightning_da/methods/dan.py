@@ -1,0 +1,37 @@
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from lightning_da.losses.mmd import Estimator, mmd
+from lightning_da.methods.matching import Activations, Matching
+
+
+class DAN(Matching):
+    """Deep adaptation network: match the two domains' features under several Gaussian kernels.
+
+    Long, Cao, Wang and Jordan, "Learning Transferable Features with Deep Adaptation Networks", ICML 2015.
+
+        L = L_source + w · λ · MMD²(f_source, f_target)
+
+    λ ramps from 0 to 1. As in the authors' later code, the five kernels have fixed equal weights and only the
+    bottleneck is matched. The paper fits the weights, matches three layers, and uses the linear-time estimator.
+
+    Args:
+        mmd_weight: w.
+        estimator: See `losses.mmd`.
+        match_logits: Add a second MMD² on the logits.
+    """
+
+    default_layers: ClassVar = {"bottleneck": "fc256 relu drop"}
+
+    def __init__(
+        self, *, mmd_weight: float = 1.0, estimator: Estimator = "biased", match_logits: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.mmd_weight, self.estimator, self.match_logits = mmd_weight, estimator, match_logits
+
+    def penalty(self, batch: Activations) -> Tensor:
+        distance = mmd(batch.f_s, batch.f_t, self.estimator)
+        if self.match_logits:
+            distance = distance + mmd(batch.logits_s, batch.logits_t, self.estimator)
+        return self.mmd_weight * self.ramp * self.track("loss/mmd", distance)

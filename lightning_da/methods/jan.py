@@ -1,0 +1,32 @@
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from lightning_da.losses import joint_mmd
+from lightning_da.methods.matching import Activations, Matching
+
+
+class JAN(Matching):
+    """Joint adaptation network: match the joint distribution of features and predictions.
+
+    Long, Zhu, Wang and Jordan, "Deep Transfer Learning with Joint Adaptation Networks", ICML 2017.
+
+        L = L_source + w · JMMD²((f, p)_source, (f, p)_target)
+
+    As in the authors' code, w is constant and the estimator is the unbiased quadratic one, so the term can be
+    negative. The paper ramps w and uses the linear-time estimator.
+
+    Args:
+        mmd_weight: w.
+    """
+
+    default_layers: ClassVar = {"bottleneck": "fc256 bn relu drop"}
+
+    def __init__(self, *, mmd_weight: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mmd_weight = mmd_weight
+
+    def penalty(self, batch: Activations) -> Tensor:
+        return self.mmd_weight * self.track(
+            "loss/jmmd", joint_mmd(batch.f_s, batch.f_t, batch.logits_s, batch.logits_t)
+        )

@@ -1,0 +1,45 @@
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from lightning_da.core import JointBatch, Method
+from lightning_da.networks import StackedDense
+
+
+class MADA(Method):
+    """Multi-adversarial adaptation: one discriminator per class, which sees a sample as far as it belongs there.
+
+    Pei, Cao, Long and Wang, "Multi-Adversarial Domain Adaptation", AAAI 2018.
+
+        L = L_source + w · Σ_c L_domain(D_c(R_λ(sg(p_c) · f)))
+
+    As in the authors' code, p is detached and w is 0.3; the paper has w = 1. The logged loss is the mean over classes.
+
+    Args:
+        domain_weight: w.
+        discriminator: Each D_c's hidden layers, without BatchNorm. The paper's have 1.3 million weights per class.
+    """
+
+    default_layers: ClassVar = {"bottleneck": "fc256"}
+
+    def __init__(self, *, domain_weight: float = 0.3, discriminator: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.domain_weight = domain_weight
+        hidden = self.layers["discriminator"] if discriminator is None else discriminator
+        self.discriminators = StackedDense(self.num_classes, self.num_features, f"{hidden} fc1")
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        logits_s, logits_t = self.both(self.head, f_s, f_t)
+        source = self.source_loss(logits_s, y_s)
+        u_s, u_t = self.by_class(f_s, logits_s), self.by_class(f_t, logits_t)
+        mean_over_classes = self.adversarial_loss(self.judge, u_s, u_t, self.ramp)
+        self.update(source + self.domain_weight * self.num_classes * mean_over_classes)
+
+    def by_class(self, features: Tensor, logits: Tensor) -> Tensor:
+        return logits.detach().softmax(1).to(features.dtype)[:, :, None] * features[:, None]
+
+    def judge(self, u: Tensor) -> Tensor:
+        """From (samples, classes, width) to one logit per sample and class."""
+        return self.discriminators(u.transpose(0, 1))[:, :, 0].T

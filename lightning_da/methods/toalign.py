@@ -1,0 +1,59 @@
+from typing import Any, Literal
+
+from torch import Tensor, nn
+
+from lightning_da.core import JointBatch, Method, statistics_held
+from lightning_da.errors import UsageError
+from lightning_da.methods.hda import HDA
+from lightning_da.networks import class_gradient, evaluating, task_relevant
+
+
+class ToAlign(HDA):
+    """Task-oriented alignment: align the target with only that part of a source feature which decides its class.
+
+    Wei, Lan, Zeng, Zhang and Chen, "ToAlign: Task-oriented Alignment for Unsupervised Domain Adaptation", NeurIPS 2021.
+
+        f⁺ = s · sg(∂logit_y / ∂f) ⊙ f,   with s such that ‖f⁺‖ = ‖f‖
+
+    The base method's domain loss sees f⁺ in place of the source's f. The source passes through the encoder once,
+    where the authors' code passes it twice.
+
+    Args:
+        base: HDA, as in the authors' code, or DANN with a discriminator on the probabilities or on the features. On
+            features after a ReLU, the discriminator can tell f⁺ by its negative entries alone.
+    """
+
+    def __init__(
+        self, *, base: Literal["hda", "dann", "dann_features"] = "hda", discriminator: str | None = None, **kwargs: Any
+    ) -> None:
+        if base not in ("hda", "dann", "dann_features"):
+            raise UsageError(f"base is {base!r}. Choose hda, dann or dann_features.")
+        self.base = base
+        super().__init__(discriminator=discriminator, **kwargs)
+        if base == "dann_features":
+            self.discriminator = self.build_discriminator(discriminator)
+
+    def build_head(self) -> nn.Module:
+        return super().build_head() if self.base == "hda" else Method.build_head(self)
+
+    def adapt(self, batch: JointBatch) -> None:
+        if self.base == "hda":
+            return super().adapt(batch)
+        x_s, y_s, x_t = batch
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        logits_s, logits_t = self.both(self.head, f_s, f_t)
+        source = self.source_loss(logits_s, y_s)
+        if self.base == "dann":
+            u_s, u_t = self.source_view(f_s, y_s, logits_s).softmax(1), logits_t.softmax(1)
+        else:
+            u_s, u_t = self.positive(f_s, y_s), f_t
+        return self.update(source + self.domain_weight * self.adversarial_loss(self.discriminator, u_s, u_t, self.ramp))
+
+    def source_view(self, f_s: Tensor, y_s: Tensor, logits_s: Tensor) -> Tensor:
+        positive = self.positive(f_s, y_s)
+        with statistics_held(self.head):
+            return self.head(positive)
+
+    def positive(self, f_s: Tensor, y_s: Tensor) -> Tensor:
+        with self.as_source(), evaluating(self.head):  # So that no sample's gradient depends on the others.
+            return task_relevant(f_s, class_gradient(self.head, f_s, y_s))
