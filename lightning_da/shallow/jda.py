@@ -1,0 +1,68 @@
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from lightning_da.shallow.subspace import Kernel, SubspaceAdapter, discrepancy_vectors, scatter, top_eigenvectors
+
+
+class JDA(SubspaceAdapter):
+    """Joint distribution adaptation: keep the variance, and bring the domains' means and class means together.
+
+    Long, Wang, Ding, Sun and Yu, "Transfer Feature Learning with Joint Distribution Adaptation", ICCV 2013.
+
+        minimise tr(AᵀΦᵀMΦA) + λ‖A‖²  at unit variance of ΦA;  relabel the target;  repeat
+
+    As in the authors' code, M weighs the domains' means by the number of classes and has unit norm, and both A's
+    columns and the projected rows are scaled to unit length. Deviation: a class with no target row is skipped.
+
+    Args:
+        n_components: The dimensions kept.
+        regularization: λ.
+        max_iter: The most rounds. It stops earlier once the target's labels stay the same.
+        kernel: "primal" takes memory linear in the rows. The kernels take its square.
+        gamma: The "rbf" kernel is exp(−gamma · ‖u − v‖²).
+    """
+
+    def __init__(
+        self,
+        n_components: int = 100,
+        regularization: float = 1.0,
+        max_iter: int = 10,
+        kernel: Kernel = "primal",
+        gamma: float = 1.0,
+    ) -> None:
+        self.n_components, self.regularization, self.max_iter = n_components, regularization, max_iter
+        self.kernel, self.gamma = kernel, gamma
+
+    def _fit(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        phi = self._lifted(np.concatenate([source, target]))
+        variance, labels = scatter(phi), None
+        for rounds_left in reversed(range(self.max_iter)):
+            vectors = discrepancy_vectors(self.source_labels_, labels, len(target))
+            gaps = vectors.T @ phi
+            cost = gaps.T @ gaps / np.linalg.norm((vectors.T @ vectors).toarray())
+            cost[np.diag_indices_from(cost)] += self.regularization
+            self.components_ = normalize(top_eigenvectors(variance, cost, self.n_components), axis=0)
+            z_source, z_target = np.split(normalize(phi @ self.components_), [len(source)])
+            if rounds_left:
+                previous, labels = labels, self._nearest(z_source, z_target)
+                if previous is not None and np.array_equal(previous, labels):
+                    break
+        return z_source
+
+    def _project(self, rows: np.ndarray, domain: str) -> np.ndarray:
+        return normalize(self._lifted(rows) @ self.components_)
+
+
+class TCA(JDA):
+    """Transfer component analysis: JDA's first round, which matches the domains' means and uses no labels.
+
+    Pan, Tsang, Kwok and Yang, "Domain Adaptation via Transfer Component Analysis", IEEE TNN 2011. The paper has the
+    kernel form only, and none of the scalings that later comparisons, and we, use.
+    """
+
+    max_iter = 1
+
+    def __init__(
+        self, n_components: int = 100, regularization: float = 1.0, kernel: Kernel = "primal", gamma: float = 1.0
+    ) -> None:
+        self.n_components, self.regularization, self.kernel, self.gamma = n_components, regularization, kernel, gamma

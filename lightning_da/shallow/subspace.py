@@ -1,0 +1,108 @@
+"""What the closed-form methods share: a projection of both domains, and the nearest source neighbour within it."""
+
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import pairwise_distances_argmin, pairwise_kernels
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y
+
+from lightning_da.errors import UsageError
+
+Kernel = Literal["primal", "linear", "rbf"]
+
+#: The side of the largest eigenproblem. Its matrices then take a few gigabytes.
+MAX_SIDE = 10_000
+
+
+class SubspaceAdapter(ClassifierMixin, BaseEstimator):
+    """Rows are scaled to unit length, projected, and labelled by their nearest source row."""
+
+    kernel: Kernel
+    gamma: float
+    _projections = 1
+
+    def fit(self, X_source: ArrayLike, y_source: ArrayLike, X_target: ArrayLike) -> Self:
+        source, y = check_X_y(X_source, y_source, dtype=np.float64)
+        self.n_features_in_ = source.shape[1]
+        self.classes_, self.source_labels_ = np.unique(y, return_inverse=True)
+        source, target = normalize(source), self._unit_rows(X_target)
+        settings = [value for name, value in self.get_params().items() if name != "kernel"]
+        if self.kernel not in get_args(Kernel) or min(settings) <= 0:
+            raise UsageError(f"{self} needs positive settings, and the kernel primal, linear or rbf.")
+        side = self._projections * (self.n_features_in_ if self.kernel == "primal" else len(source) + len(target))
+        if side > MAX_SIDE:
+            raise UsageError(
+                f"This needs an eigenproblem of side {side:,}, past the limit of {MAX_SIDE:,}. "
+                "The primal form grows with the features, and a kernel with the rows: take the other, or use fewer."
+            )
+        self.training_rows_ = None if self.kernel == "primal" else np.concatenate([source, target])
+        self.source_embedding_ = self._fit(source, target)
+        return self
+
+    def transform(self, X: ArrayLike, domain: Literal["source", "target"] = "target") -> np.ndarray:
+        """Project samples of this domain, new ones too."""
+        check_is_fitted(self)
+        rows = self._unit_rows(X)
+        return np.concatenate([self._project(chunk, domain) for chunk in np.array_split(rows, len(rows) // 4096 + 1)])
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The classes of target samples."""
+        projected = self.transform(X)
+        return self.classes_[self._nearest(self.source_embedding_, projected)]
+
+    def _fit(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Learn the projection, and return the projected source."""
+        raise NotImplementedError
+
+    def _project(self, rows: np.ndarray, domain: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def _lifted(self, rows: np.ndarray) -> np.ndarray:
+        """The rows themselves, or their kernel values against the training rows."""
+        if self.training_rows_ is None:
+            return rows
+        return pairwise_kernels(rows, self.training_rows_, self.kernel, filter_params=True, gamma=self.gamma)
+
+    def _nearest(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return self.source_labels_[pairwise_distances_argmin(target, source)]
+
+    def _unit_rows(self, X: ArrayLike) -> np.ndarray:
+        rows = check_array(X, dtype=np.float64)
+        if rows.shape[1] != self.n_features_in_:
+            raise UsageError(f"Got {rows.shape[1]} features, but the source has {self.n_features_in_}.")
+        return normalize(rows)
+
+
+def discrepancy_vectors(source_labels: np.ndarray, target_labels: np.ndarray | None, num_target: int) -> Any:
+    """Sparse G of shape (rows, terms), such that Gᵀ·X holds the differences of the domains' means and class means.
+
+    The MMD matrix is G·Gᵀ, which is never formed. A class that no target row is given to has no term.
+    """
+    num_source, num_classes = len(source_labels), source_labels.max() + 1
+    rows = np.arange(num_source + num_target)
+    sign = np.where(rows < num_source, 1.0, -1.0)
+    marginal = np.sqrt(num_classes) * sign / np.where(rows < num_source, num_source, num_target)
+    vectors = scipy.sparse.csc_array(marginal[:, None])
+    if target_labels is None:
+        return vectors
+    counts = [np.bincount(labels, minlength=num_classes) for labels in (source_labels, target_labels)]
+    sizes = np.concatenate([counts[0][source_labels], counts[1][target_labels]])
+    by_class = scipy.sparse.csc_array((sign / sizes, (rows, np.concatenate([source_labels, target_labels]))))
+    return scipy.sparse.hstack([vectors, by_class[:, np.flatnonzero(counts[1])]])
+
+
+def scatter(rows: np.ndarray) -> np.ndarray:
+    centred = rows - rows.mean(0)
+    return centred.T @ centred
+
+
+def top_eigenvectors(gain: np.ndarray, cost: np.ndarray, count: int) -> np.ndarray:
+    """The v with the largest vᵀ·gain·v among those with vᵀ·cost·v = 1: at most `count`, and none without gain."""
+    side = len(gain)
+    values, vectors = scipy.linalg.eigh(gain, cost, subset_by_index=(max(side - count, 0), side - 1))
+    return vectors[:, values >= 1e-10 * values[-1]][:, ::-1]
