@@ -1,5 +1,6 @@
 """Label-free scores, plots and the prediction writer."""
 
+from lightning_da.callbacks.examples import Reconstructions, RelevantRegions
 from lightning_da.callbacks.plots import ClassDistribution, ClassWeights, ConfusionMatrix, FeatureProjection
 from lightning_da.callbacks.predictions import PredictionWriter
 from lightning_da.callbacks.scores import SELECTION_SCORES, LabelFreeScores
@@ -12,4 +13,6 @@ __all__ = [
     "FeatureProjection",
     "LabelFreeScores",
     "PredictionWriter",
+    "Reconstructions",
+    "RelevantRegions",
 ]

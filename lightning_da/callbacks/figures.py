@@ -15,9 +15,9 @@ _MAX_NAMED_CLASSES = 70
 _MAX_LEGEND = 20
 
 
-def new_figure(width: float, height: float, columns: int = 1) -> tuple[Figure, Any]:
+def new_figure(width: float, height: float, columns: int = 1, rows: int = 1) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width, height), dpi=200, layout="constrained")
-    return figure, figure.subplots(1, columns)
+    return figure, figure.subplots(rows, columns)
 
 
 def project(source: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
@@ -93,6 +93,16 @@ def class_bars(series: Mapping[str, np.ndarray], names: Sequence[str], quantity:
     _name_ticks(axes.xaxis, names)
     axes.set(ylabel=quantity, xlim=(-0.8, len(names) - 0.2))
     axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def image_rows(rows: Mapping[str, np.ndarray]) -> Figure:
+    """One labelled strip per batch of images, shaped (images, channels, height, width) and in [0, 1]."""
+    figure = new_figure(0.9 * max(map(len, rows.values())) + 1.3, 0.95 * len(rows), rows=len(rows))[0]
+    for axes, (name, images) in zip(figure.axes, rows.items(), strict=True):
+        axes.imshow(np.concatenate(images.transpose(0, 2, 3, 1), axis=1).squeeze(), cmap="gray", vmin=0, vmax=1)
+        axes.set(xticks=[], yticks=[], anchor="W")
+        axes.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=9)
     return figure
 
 

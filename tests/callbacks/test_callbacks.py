@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import TensorDataset
 
-from lightning_da import DANN, IWAN, SourceOnly
+from lightning_da import DANN, DSN, IWAN, SourceOnly, ToAlign
 from lightning_da.callbacks import (
     SELECTION_SCORES,
     ClassDistribution,
@@ -18,6 +18,8 @@ from lightning_da.callbacks import (
     FeatureProjection,
     LabelFreeScores,
     PredictionWriter,
+    Reconstructions,
+    RelevantRegions,
     figures,
 )
 from lightning_da.callbacks.predictions import as_text
@@ -83,3 +85,29 @@ def test_the_confusion_matrix_shows_shares_of_the_classes_that_occur():
     assert axes.images[0].get_array().tolist() == [[0.75, 0.25], [0, 1]]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["a", "(not in source)"]
     assert axes.get_title() == "Target accuracy 37.5%"
+
+
+@pytest.mark.parametrize(
+    ("method", "names"), [(DSN, {"reconstructions", "relevant_regions"}), (ToAlign, {"relevant_regions"})]
+)
+def test_example_plots_are_drawn_for_images_only(method, names):
+    images = ImageFolders(write_classes("source", count=10), "source", batch_size=4, steps_per_epoch=2)
+    for folder, data, backbone in (("images", images, "mcd_usps"), ("vectors", blob_data(), "mlp")):
+        model = small(method, backbone=backbone, num_classes=data.num_classes)
+        runner = trainer(max_steps=4, callbacks=[Reconstructions(folder=folder), RelevantRegions(folder=folder)])
+        runner.fit(model, data)
+        runner.test(model, data, verbose=False)
+    assert {path.name for path in Path("images").iterdir()} == {
+        f"{s}_{name}.png" for name in names for s in ("val", "test")
+    }
+    assert not Path("vectors").exists()
+
+
+def test_the_relevant_region_is_where_the_evidence_is():
+    backbone = torch.nn.Sequential(torch.nn.Identity(), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    model = SourceOnly(backbone=backbone, num_features=3, num_classes=2, bottleneck="")
+    model.head[0].weight.data = torch.tensor([[50.0, 0, 0], [0, 0, 0]])
+    x = torch.zeros(1, 3, 2, 2)
+    x[0, 0, 0, 0] = x[0, 1, 1, 1] = 1
+    lit = RelevantRegions().rows(model, x, "target")["relevant"]
+    assert [lit[0, 0, 0, 0].item(), lit[0, 1, 1, 1].item()] == pytest.approx([1, 0.12])
