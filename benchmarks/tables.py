@@ -73,7 +73,7 @@ def _losses_table(group: Callable[[list[Record]], list[list[Record]]], rules: tu
 
 
 def stored(name: str) -> dict:
-    return json.loads((RESULTS / f"{name}.json").read_text())
+    return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
 
 
 def demo_table() -> str:
@@ -97,6 +97,16 @@ def ranks_table() -> str:
     return markdown(["MCD, MNIST→USPS", "Seed 0", "Seed 1", "Seed 2", "Mean"], rows)
 
 
+def surf_table() -> str:
+    results = stored("surf")
+    published = {"No adaptation": 31.37, "TCA": 43.61, "JDA, linear kernel": 46.31, "JGSA": 50.04}
+    rows = [
+        [name, *map("{:.1f}".format, tasks.values()), f"{fmean(tasks.values()):.2f}", str(published.get(name, "–"))]
+        for name, tasks in results.items()
+    ]
+    return markdown(["Method", *results["JDA"], "Mean", "Published"], rows)
+
+
 def scaling_table() -> str:
     runs = stored("scaling")
     return markdown(
@@ -109,6 +119,7 @@ OTHER_TABLES = {
     "method_selection": method_selection_table,
     "demo": demo_table,
     "ranks": ranks_table,
+    "surf": surf_table,
     "scaling": scaling_table,
 }
 

@@ -30,6 +30,8 @@ def benchmark_root(tmp_path_factory):
     root = write_digits(tmp_path_factory.mktemp("benchmarks"))
     for domain in ("amazon", "webcam"):
         write_classes(root / domain / "images", [f"class{n:02d}" for n in range(31)], count=1)
+    for domain, classes in {"Art": 65, "Clipart": 65, "train": 12, "validation": 12}.items():
+        write_classes(root / domain, [f"class{n:02d}" for n in range(classes)], count=1)
     (root / "amazon_reviews").mkdir()
     for name in ("books_train", "dvd_train", "dvd_test"):
         (root / f"amazon_reviews/{name}.svmlight").write_text("1 0:1 2:2\n-1 1:3\n" * 4)
@@ -48,6 +50,7 @@ def test_every_shipped_config_trains(name, benchmark_root, monkeypatch):
     ]
     config = yaml.safe_load(configs.find(name).read_bytes())
     short += ["--model.image_size=32"] * ("." in config["model"]["init_args"]["backbone"])
+    short += ["--model.discriminator=fc8"] * (name == "paper/mada")  # The paper's would be 41 million weights.
     main(["fit", "--config", name, f"--data.root={benchmark_root}", *short])
     checkpoint = torch.load("checkpoints/last.ckpt")
     assert (checkpoint["global_step"], checkpoint["lightning_da"]["method"]) == (3, config["model"]["class_path"])

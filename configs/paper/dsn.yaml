@@ -1,0 +1,17 @@
+# DSN: TLlib's adversarial recipe for Office-31, as the paper has none.
+# Not run.
+model:
+  class_path: DSN
+  init_args:
+    backbone: resnet50.tv_in1k
+    weight_decay: 0.001
+data:
+  class_path: Office31
+  init_args:
+    root: data
+    source: amazon
+    target: webcam
+    batch_size: 32
+    steps_per_epoch: 1000
+trainer:
+  max_steps: 20000

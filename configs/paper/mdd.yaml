@@ -1,0 +1,17 @@
+# MDD: TLlib's recipe for Office-31.
+# Not run.
+model:
+  class_path: MDD
+  init_args:
+    backbone: resnet50.tv_in1k
+    lr: 0.004
+data:
+  class_path: Office31
+  init_args:
+    root: data
+    source: amazon
+    target: webcam
+    batch_size: 32
+    steps_per_epoch: 1000
+trainer:
+  max_steps: 20000
