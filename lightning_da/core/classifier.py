@@ -77,6 +77,8 @@ class Classifier(ManualModule):
 
         self.num_classes = num_classes
         self.data_info: DataInfo | None = None
+        #: The shape of one of the encoder's inputs, once it has trained on any.
+        self._input_shape: tuple[int, ...] | None = None
         self.preprocess = Preprocess(built.image)
         adapter = SMALL_LAYERS if frozen_backbone else {}
         chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
@@ -143,6 +145,11 @@ class Classifier(ManualModule):
         data = getattr(self.trainer, "datamodule", None)
         if self.data_info is None and isinstance(data, DataProvider):
             info = data.describe(self.preprocess.image)
+            if info.mean is not None and self._input_shape is not None:
+                raise UsageError(
+                    "This model was trained on your own loader, and Tables would scale its inputs differently. "
+                    "Give it your prepared tensors through DomainDataModule."
+                )
             self._adopt(info)
             self._try_input(info)
         if self.trainer.world_size > 1 and has_lazy_layers(self):

@@ -50,7 +50,6 @@ class Method(Classifier):
         if unknown := self.target_losses.keys() - _TARGET_LOSSES:
             raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(_TARGET_LOSSES)}.")
         self.uses_target = self.uses_target or bool(self.target_losses)
-        self._input_shape: tuple[int, ...] | None = None
         self._awaiting_target_losses: tuple[Tensor, Tensor] | None = None
         has_batch_norm = bool(batch_norms(self.encoder, self.head))
         self._shares_statistics = has_batch_norm and policy == "joint"

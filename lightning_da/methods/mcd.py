@@ -54,7 +54,8 @@ class MCD(Method):
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch
         # A: fit the source.
-        logits_s, logits_t = self.both(self.logits, x_s, x_t, only=None if self.balance_weight else "source")
+        only: Literal["source"] | None = None if self.balance_weight else "source"
+        logits_s, logits_t = self.both(lambda x: self.head.each(self.encoder(x)), x_s, x_t, only)
         self.update(self.fit_loss(logits_s, y_s, logits_t), self.encoder, self.head)
         # B: disagree on the target. This leaves the encoder alone, so C can reuse its features.
         f_s, f_t = self.both(self.encoder, x_s, x_t)
@@ -62,22 +63,15 @@ class MCD(Method):
         self.update(self.fit_loss(logits_s, y_s, logits_t) - self.discrepancy(logits_t), self.head)
         # C: move the target to where the heads agree.
         for step in range(self.encoder_steps):
-            if step:
-                f_s, f_t = self.both(self.encoder, x_s, x_t, only="target")
+            f_s, f_t = self.both(self.encoder, x_s, x_t, only="target") if step else (f_s, f_t)
             self.update(self.encoder_loss(self.both(self.head.each, f_s, f_t, only="target")[1]), self.encoder)
 
-    def logits(self, x: Tensor) -> Tensor:
-        return self.head.each(self.encoder(x))
-
     def fit_loss(self, logits_s: Tensor, y_s: Tensor, logits_t: Tensor) -> Tensor:
-        return torch.stack([self.source_loss(logits, y_s) for logits in logits_s.unbind(1)]).sum() + self.balance(
-            logits_t
-        )
+        return sum((self.source_loss(logits, y_s) for logits in logits_s.unbind(1)), self.balance(logits_t))
 
-    def balance(self, logits: Tensor) -> Tensor | float:
-        return self.balance_weight and self.balance_weight * self.track(
-            "loss/balance", class_balance(*self.pooled(logits))
-        )
+    def balance(self, logits: Tensor) -> Any:
+        weight = self.balance_weight
+        return weight * self.track("loss/balance", class_balance(*self.pooled(logits))) if weight else 0
 
     def discrepancy(self, logits: Tensor) -> Tensor:
         pairs = torch.stack([self.distance(*pair) for pair in combinations(logits.unbind(1), 2)])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import torch
+from torch.utils.data import DataLoader
 
 from lightning_da import DANN, SourceOnly, load
 from lightning_da.datamodules import Tables
@@ -102,6 +103,13 @@ def test_a_checkpoint_reads_new_tables_with_its_own_encoding():
     (outputs,) = trainer().predict(load("model.ckpt"), Tables(target=new))
     raw = torch.tensor([[-3.25, 7, 0, 1], [(20.5 - 3.25) / 2, 1, 0, 0]])
     torch.testing.assert_close(outputs.logits, model.eval()(raw))
+
+
+def test_a_model_that_trained_on_unscaled_numbers_is_not_given_scaled_ones():
+    model, x = small(SourceOnly, num_classes=2), torch.tensor(X)
+    trainer(max_steps=1).fit(model, DataLoader([(x, torch.tensor([0, 1]), x)], batch_size=None))
+    with pytest.raises(UsageError, match="trained on your own loader"):
+        trainer().predict(model, Tables((X, Y), X))
 
 
 def test_signals_train_with_the_default_heads():
