@@ -75,7 +75,7 @@ class ImageDomain(Domain):
             augment,
         )
         self._stored: list[Location | None] = [None] * len(files)
-        absolute = str(root.absolute())
+        absolute = str(root.resolve())
         self._fingerprints, names = [], []
         for file in files:
             path = f"{absolute}/{file}"
