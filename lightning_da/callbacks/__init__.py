@@ -1,6 +1,7 @@
-"""Label-free scores, plots and the prediction writer."""
+"""Label-free scores, plots, the prediction writer and the last checkpoint."""
 
 from lightning_da.callbacks.examples import Reconstructions, RelevantRegions
+from lightning_da.callbacks.last_checkpoint import LastCheckpoint
 from lightning_da.callbacks.plots import ClassDistribution, ClassWeights, ConfusionMatrix, FeatureProjection
 from lightning_da.callbacks.predictions import PredictionWriter
 from lightning_da.callbacks.scores import SELECTION_SCORES, LabelFreeScores
@@ -12,6 +13,7 @@ __all__ = [
     "ConfusionMatrix",
     "FeatureProjection",
     "LabelFreeScores",
+    "LastCheckpoint",
     "PredictionWriter",
     "Reconstructions",
     "RelevantRegions",

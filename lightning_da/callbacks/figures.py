@@ -66,7 +66,9 @@ def confusion(counts: np.ndarray, names: Sequence[str]) -> Figure:
     width, height = (min(max(3.2, 0.17 * count), 11) for count in (len(names), len(present)))
     figure, axes = new_figure(width + 2.2, height + 1.5)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    figure.colorbar(image, format=PercentFormatter(1), shrink=0.7, label="Share of the true class")
+    figure.colorbar(
+        image, cax=axes.inset_axes((1.03, 0, 0.03, 1)), format=PercentFormatter(1), label="Share of the true class"
+    )
     if len(names) <= 12:
         for row, column in zip(*np.nonzero(shares >= 0.005), strict=True):
             share = shares[row, column]

@@ -23,14 +23,6 @@ from lightning_da.workflows.environment import best_precision, prepare_process
 DEFAULT_STEPS = 2000
 
 
-class LastCheckpoint(ModelCheckpoint):
-    """Keeps `last.ckpt` current after every epoch and at the end. It is a class of its own so that it can run beside
-    any `ModelCheckpoint` of the user's."""
-
-    def __init__(self) -> None:
-        super().__init__(filename="last", enable_version_counter=False, save_on_train_epoch_end=True)
-
-
 class AdaptationCLI(LightningCLI):
     """LightningCLI with short names, fast defaults, and checkpoints that are opened by `load` alone."""
 
@@ -104,7 +96,7 @@ class AdaptationCLI(LightningCLI):
         if self.command == "predict":
             extra.append(lightning_da.callbacks.PredictionWriter(self.settings.out))
         elif self.command == "fit" and self.settings.trainer.enable_checkpointing is not False:
-            extra.append(LastCheckpoint())
+            extra.append(lightning_da.callbacks.LastCheckpoint())
         given = self._get(self.config_init, "trainer.callbacks") or []
         has_bar = any(isinstance(callback, ProgressBar) for callback in (given if isinstance(given, list) else [given]))
         if self.settings.trainer.enable_progress_bar is not False and not has_bar:

@@ -1,10 +1,11 @@
 import csv
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import TensorDataset
@@ -17,6 +18,7 @@ from lightning_da.callbacks import (
     ConfusionMatrix,
     FeatureProjection,
     LabelFreeScores,
+    LastCheckpoint,
     PredictionWriter,
     Reconstructions,
     RelevantRegions,
@@ -78,6 +80,18 @@ def test_plots_reach_png_and_tensorboard(method, labelled):
     names = {"features", "classes"} | ({"confusion", "class_weights"} if labelled else set())
     assert {path.name for path in Path(runner.log_dir, "plots").iterdir()} == {f"val_{name}.png" for name in names}
     assert set(EventAccumulator(runner.log_dir).Reload().Tags()["images"]) == {f"val/{name}" for name in names}
+
+
+def test_the_last_checkpoint_skips_epochs_when_saving_is_slow_but_never_the_end(monkeypatch):
+    model, saved = small(DANN), []
+    # A clock on which each save takes a second, and training none.
+    monkeypatch.setattr("lightning_da.callbacks.last_checkpoint.time", SimpleNamespace(monotonic=lambda: len(saved)))
+    hook = LambdaCallback(on_save_checkpoint=lambda runner, *_: saved.append(runner.global_step))
+    trainer(max_steps=14, callbacks=[LastCheckpoint(), hook], enable_checkpointing=True).fit(model, blob_data())
+    assert saved == [4, 14]
+    resumed = trainer(max_steps=17)
+    resumed.fit(small(DANN), blob_data(), ckpt_path="checkpoints/last.ckpt")
+    assert resumed.fit_loop.total_batch_idx + 1 == 17
 
 
 def test_the_confusion_matrix_shows_shares_of_the_classes_that_occur():
