@@ -55,7 +55,9 @@ class AdaptationCLI(LightningCLI):
         parser.add_lightning_class_args(LightningDataModule, "data", subclass_mode=True)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.link_arguments("data.num_classes", "model.init_args.num_classes", apply_on="instantiate")
+        # The link only spares the user the argument. `_build_model` reads the count, unless a checkpoint has it:
+        # data to predict on need not have a source.
+        parser.link_arguments("data", "model.init_args.num_classes", lambda data: None, apply_on="instantiate")
         if self.command == "predict":
             parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
 
@@ -118,6 +120,8 @@ class AdaptationCLI(LightningCLI):
             "dict_kwargs", {}
         )
         if not checkpoint:
+            if not hasattr(self.datamodule, "num_classes"):
+                raise UsageError(f"{type(self.datamodule).__name__} needs an attribute num_classes.")
             return method(num_classes=self.datamodule.num_classes, **arguments)
         # What the command line leaves at its default comes from the checkpoint.
         defaults = vars(parser.get_defaults().model) | {"pretrained": arguments.get("pretrained")}
