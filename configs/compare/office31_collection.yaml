@@ -32,3 +32,15 @@ tasks:
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
 seeds: [0]
+# With the backbone fine-tuned, and mostly with checkpoints picked by target labels.
+published:
+  SourceOnly: {mean: 76.1}
+  DDC: {mean: 79.7}
+  DAN: {mean: 80.4}
+  JAN: {mean: 84.3}
+  CORAL: {mean: 81.9}
+  CDAN: {mean: 87.7}
+  MADA: {mean: 85.2}
+  MCC: {mean: 89.4}
+  MDD: {mean: 88.9}
+  ADDA: {mean: 87.3}

@@ -14,3 +14,9 @@ tasks:
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
 seeds: [0, 1, 2]
+# With the backbone fine-tuned, and mostly with checkpoints picked by target labels.
+published:
+  SourceOnly: {mean: 76.1}
+  DANN: {mean: 82.2}
+  MCD: {mean: 85.4}
+  DSAN: {mean: 88.4}

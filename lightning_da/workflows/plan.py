@@ -41,7 +41,7 @@ class Plan:
     tasks: dict[str, dict[str, Any]]
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     options: dict[str, Any] = field(default_factory=dict)
-    select: str = "information_maximization"
+    select: str = "class_ami"
     published: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
