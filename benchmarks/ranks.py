@@ -1,4 +1,7 @@
-"""MCD in two processes that share the config's batch of 64: `python benchmarks/ranks.py DATA_ROOT`."""
+"""MCD in one process and in two that share its batch of 64: `python benchmarks/ranks.py DATA_ROOT`.
+
+The shipped config in one process is in the results of `compare/usps`.
+"""
 
 import json
 import re
@@ -8,19 +11,26 @@ import tempfile
 from pathlib import Path
 
 RESULTS = Path(__file__).parent / "results/ranks.json"
+TWO = ["--trainer.devices=2", "--data.batch_size=32"]
+NO_BATCH_NORM = ["--model.backbone=lenet", "--trainer.max_steps=700"]
+SETUPS = {
+    "The shipped config, 2 processes": TWO,
+    "LeNet, 700 steps, 1 process": NO_BATCH_NORM,
+    "LeNet, 700 steps, 2 processes": NO_BATCH_NORM + TWO,
+}
 
 
-def accuracy(root: Path, seed: int) -> float:
-    command = [sys.executable, "-m", "lightning_da", "fit", "--config=usps/mcd", f"--data.root={root}"]
-    options = ["--trainer.devices=2", "--data.batch_size=32", "--trainer.enable_progress_bar=false"]
+def accuracy(root: Path, options: list[str], seed: int) -> float:
+    command = [sys.executable, "-m", "lightning_da", "fit", "--config=usps/mcd", f"--data.root={root}", *options]
     with tempfile.TemporaryDirectory() as scratch:
-        output = subprocess.check_output([*command, *options, f"--seed_everything={seed}"], cwd=scratch, text=True)
+        command += ["--trainer.enable_progress_bar=false", f"--seed_everything={seed}"]
+        output = subprocess.check_output(command, cwd=scratch, text=True)
     return round(100 * float(re.findall(r"test/target_accuracy +([\d.]+)", output)[-1]), 2)
 
 
 if __name__ == "__main__":
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for seed in range(3):
-        if str(seed) not in results:
-            results[str(seed)] = accuracy(Path(sys.argv[1]).resolve(), seed)
+    for name, options in SETUPS.items():
+        for seed in range(len(results.setdefault(name, [])), 3):
+            results[name].append(accuracy(Path(sys.argv[1]).resolve(), options, seed))
             RESULTS.write_text(json.dumps(results) + "\n")

@@ -88,8 +88,8 @@ def ranks_table() -> str:
     plan, results = plan_and_results("usps")
     alone = results.finished(plan)["MCD", "MNIST→USPS"]
     setups = {
-        "1 process, batch 64": [chosen_accuracy(alone[seed], "last") for seed in plan.seeds],
-        "2 processes, batch 32 each": list(stored("ranks").values()),
+        "The shipped config, 1 process": [chosen_accuracy(alone[seed], "last") for seed in plan.seeds],
+        **stored("ranks"),
     }
     rows = [
         [name, *map("{:.1f}".format, runs), f"{fmean(runs):.1f} ± {stdev(runs):.1f}"] for name, runs in setups.items()

@@ -75,7 +75,8 @@ class RowCache:
             found = self._find(folder, set(keys))
             missing = list({key: position for position, key in enumerate(keys) if key not in found}.values())
             if row_bytes is not None:
-                room = self.limit - self._bytes_in_use()
+                # The last hundredth is kept for the notes that the skipped rows are sound.
+                room = self.limit * 99 // 100 - self._bytes_in_use()
                 missing = missing[: max(room - _SHARD_OVERHEAD, 0) // (row_bytes + 8 + _SHARD_OVERHEAD // _BATCH)]
             for positions, rows in _computed_shards(missing, compute, title):
                 shard_keys = [keys[position] for position in positions]

@@ -60,7 +60,7 @@ def test_the_bound_holds_and_the_least_recently_used_rows_go():
         fetch(keys, [], limit)
     fetch(first + third, computed, limit)
     assert not computed
-    assert fetch(list(range(1, 101)), [], limit, kind="other") == [*range(1, 72), *[None] * 29]
+    assert fetch(list(range(1, 101)), [], limit, kind="other") == [*range(1, 71), *[None] * 30]
     assert sum(path.stat().st_size for path in Path("store").rglob("*.rows")) <= 150_000
 
 

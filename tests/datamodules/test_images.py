@@ -200,6 +200,14 @@ def test_images_are_decoded_once_and_again_when_they_change(source, monkeypatch)
     assert last.x[-1, :, 0, 0].tolist() == [1, 2, 3]
 
 
+def test_images_past_a_full_cache_are_checked_only_once(monkeypatch):
+    write_classes("source", count=100)
+    folders(target="source", image_size=32, cache_gb=6e-4).train_dataloader()
+    monkeypatch.setattr(images, "read_image", lambda *_: pytest.fail("An image was decoded again."))
+    folders(target="source", image_size=32, cache_gb=6e-4).train_dataloader()
+    assert 500_000 < sum(shard.stat().st_size for shard in Path("cache").rglob("*.rows")) <= 600_000
+
+
 def test_batches_are_the_same_without_a_cache(source):
     cached, direct = (
         next(iter(folders(target="source", cache_gb=gb, cache_dir=str(gb)).train_dataloader())) for gb in (1, 0)
