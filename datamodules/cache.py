@@ -99,8 +99,7 @@ class RowCache:
             if hits:
                 found.update(hits)
                 self._in_use[path] = keys, rows
-                with suppress(OSError):
-                    os.utime(path)
+                _mark_used(path)
         self._make_room(0)
         return found
 
@@ -114,6 +113,7 @@ class RowCache:
             partial.unlink(missing_ok=True)
             return None
         partial.rename(path)
+        _mark_used(path)
         self._in_use[path] = _open(path)
         return self._in_use[path][1]
 
@@ -134,6 +134,12 @@ class RowCache:
                     path.unlink()
                 excess -= nbytes
         return True
+
+
+def _mark_used(path: Path) -> None:
+    now = time.time_ns()  # The file system's own clock ticks too slowly to order quick uses.
+    with suppress(OSError):
+        os.utime(path, ns=(now, now))
 
 
 def _open(path: Path) -> tuple[Tensor, Tensor]:
