@@ -30,6 +30,8 @@ class DomainDataModule(LightningDataModule):
             predict do without it.
         target: A Dataset of x or (x, class index), or a list of them.
         target_test: What test and predict run on. Default: the target itself.
+        labelled_target: A few labelled target samples for training, given as a source is.
+        labels_per_class: Or draw this many of each class from the target, by `seed`. Neither kind is ever scored.
         class_names: The name of each class index. Default: the source's `classes` attribute, or the indices.
         batch_size: Samples from each of the two sides, on each device.
         eval_batch_size: For validation, test and predict. Default: twice `batch_size`.
@@ -53,6 +55,8 @@ class DomainDataModule(LightningDataModule):
         batch_size: int = 32,
         *,
         target_test: Dataset | Sequence[Dataset] | None = None,
+        labelled_target: str | list[str] | Any = None,
+        labels_per_class: int | None = None,
         class_names: Sequence[str] | None = None,
         eval_batch_size: int | None = None,
         steps_per_epoch: int | None = None,
@@ -71,6 +75,9 @@ class DomainDataModule(LightningDataModule):
             raise UsageError(f"val_fraction is {val_fraction}. It must be at least 0 and below 1.")
         if any(size is not None and size < 1 for size in (eval_batch_size, steps_per_epoch, max_val_samples)):
             raise UsageError("eval_batch_size, steps_per_epoch and max_val_samples must be at least 1.")
+        if labels_per_class is not None and (labels_per_class < 1 or labelled_target is not None):
+            raise UsageError("labels_per_class must be at least 1, and cannot be combined with labelled_target.")
+        self._labelled_target, self.labels_per_class = labelled_target, labels_per_class
         self.set_parts(source, target, target_test)
         self._class_names = None if class_names is None else list(class_names)
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size or 2 * batch_size
@@ -82,7 +89,12 @@ class DomainDataModule(LightningDataModule):
 
     def set_parts(self, source: Any, target: Any, target_test: Any) -> None:
         """Say what `open` is to be called with: one thing or a list for each role."""
-        given = {"source": source, "target": target, "target_test": target_test}
+        given = {
+            "source": source,
+            "target": target,
+            "target_test": target_test,
+            "labelled_target": self._labelled_target,
+        }
         self.parts: dict[str, list[Any]] = {role: [] if x is None else self.as_list(x) for role, x in given.items()}
 
     def as_list(self, value: Any) -> list[Any]:
@@ -154,7 +166,6 @@ class DomainDataModule(LightningDataModule):
         self._serving.forget_model()
 
     def train_dataloader(self) -> DataLoader:
-        self.require("source")
         return self._serving.training_loader()
 
     def val_dataloader(self) -> dict[str, DataLoader]:
@@ -166,7 +177,7 @@ class DomainDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         self.require(self.test_role)
-        return self._serving.evaluation_loader(self._serving.domains(self.test_role))
+        return self._serving.evaluation_loader(self._serving.scored(self.test_role))
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": self.seed}

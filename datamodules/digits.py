@@ -16,8 +16,9 @@ from torchvision import datasets
 
 from lightning_da.core import DataInfo
 from lightning_da.datamodules.base import DomainDataModule
-from lightning_da.datamodules.domains import Domain, TensorDomain
+from lightning_da.datamodules.domains import Domain
 from lightning_da.datamodules.images import ImageDomain
+from lightning_da.datamodules.jitter import JitteredDomain
 from lightning_da.datamodules.listing import list_images
 from lightning_da.datamodules.names import label_indices
 from lightning_da.errors import UsageError
@@ -49,6 +50,8 @@ class Digits(DomainDataModule):
         source: The labelled set, or several.
         target: The unlabelled set, or several.
         target_classes: Use only these digits of the target, for partial adaptation.
+        warp: Whether training shifts, scales, turns and shears each image slightly. Most papers do not.
+        recolour: Whether training maps each source image's black and white to two random colours.
         download: Whether missing sets are downloaded. MNIST-M has to be placed by hand.
     """
 
@@ -61,6 +64,8 @@ class Digits(DomainDataModule):
         target: Name | Sequence[Name] = "usps",
         *,
         target_classes: Sequence[int] | None = None,
+        warp: bool = False,
+        recolour: bool = False,
         download: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -69,6 +74,7 @@ class Digits(DomainDataModule):
         if target_classes is not None and not (target_classes and set(target_classes) <= set(range(10))):
             raise UsageError(f"target_classes is {target_classes}. List some digits from 0 to 9.")
         self.root, self.target_classes, self.download = Path(root).expanduser(), target_classes, download
+        self.warp, self.recolour = warp, recolour
 
     def as_list(self, value: Any) -> list[Any]:
         names = [name.lower().replace("-", "_") for name in ([value] if isinstance(value, str) else value)]
@@ -102,7 +108,7 @@ class Digits(DomainDataModule):
             chosen = torch.isin(digits, torch.tensor(self.target_classes))
             x, digits = x[chosen], digits[chosen]
         labels = label_indices(_DIGITS, digits.numpy(), info.class_names or _DIGITS, role, part)
-        return TensorDomain(fit_images(x, spec), labels)
+        return JitteredDomain(fit_images(x, spec), labels, self.warp, self.recolour and role == "source")
 
     def _read(self, name: str, train: bool) -> tuple[Tensor, Tensor]:
         if name == "mnist_m":

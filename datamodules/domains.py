@@ -54,6 +54,10 @@ class Domain:
                 fingerprints.append(digest(layout + hashlib.sha256(row).digest()))
         return fingerprints
 
+    def contents(self) -> list[int]:
+        """A number per row that is the same for copies of its input."""
+        return self.fingerprints()
+
 
 class TensorDomain(Domain):
     """Samples in memory. A batch is one slice."""

@@ -95,6 +95,9 @@ class ImageDomain(Domain):
     def fingerprints(self) -> list[int]:
         return self._fingerprints
 
+    def contents(self) -> list[int]:
+        return [digest((self.root / file).read_bytes()) for file in self.files]
+
     def prepare(self, cache: RowCache) -> None:
         kind = f"images {self.spec.resized} {self.spec.channels} {self.spec.interpolation}"
         row_bytes = (self.spec.channels or 3) * self.spec.resized**2

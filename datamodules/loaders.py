@@ -33,25 +33,28 @@ class JointBatches(Dataset[JointBatch]):
         self,
         sources: Sequence[Domain],
         targets: Sequence[Domain],
+        labelled: Sequence[Domain],
         batch_size: int,
         seed: int,
         rank: int,
         world_size: int,
         extracted: bool,
     ) -> None:
-        self.sources, self.targets, self.batch_size = sources, targets, batch_size
+        self.sources, self.targets, self.labelled, self.batch_size = sources, targets, labelled, batch_size
         self.seed, self.rank, self.world_size, self.extracted = seed, rank, world_size, extracted
 
     def __getitem__(self, step: int) -> JointBatch:
         with seeded(self.seed, self.rank, step):
             parts = [domain.take(rows, augment=True) for domain, rows in self._shares(self.sources, step, side=0)]
             x_t = [domain.inputs(rows, augment=True) for domain, rows in self._shares(self.targets, step, side=1)]
-        x_s, y_s = _joined([x for x, _ in parts]), _joined([y for _, y in parts])
+            few = [domain.take(rows, augment=True) for domain, rows in self._shares(self.labelled, step, side=2)]
+        x_l, y_l = _pair(few) if few else (None, None)
+        x_s, y_s = _pair(parts or [((x_t[0] if x_t else few[0][0])[:0], torch.empty(0, dtype=torch.long))])
         origin = None
         if len(self.sources) > 1:
             shares = self._shares(self.sources, step, side=0)
             origin = torch.cat([torch.full_like(rows, self.sources.index(domain)) for domain, rows in shares])
-        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], origin, self.extracted)
+        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], origin, self.extracted, x_l, y_l)
 
     def _shares(self, domains: Sequence[Domain], step: int, side: int) -> Iterator[tuple[Domain, Tensor]]:
         """Deal the batch's positions out to the domains in turn, so that each weighs the same."""
@@ -60,6 +63,15 @@ class JointBatches(Dataset[JointBatch]):
             start, stop = (len(range(turn, end, len(domains))) for end in (first, first + self.batch_size))
             if stop > start:
                 yield domain, stream_rows(len(domain), start, stop, self.seed, side, turn)
+
+
+class WholeSets(JointBatches):
+    """Every item holds all samples, in order and without augmentation, on every rank."""
+
+    def __getitem__(self, step: int) -> JointBatch:
+        x_s, y_s = _pair([domain.take(torch.arange(len(domain))) for domain in (*self.sources, *self.labelled)])
+        x_t = [domain.inputs(torch.arange(len(domain))) for domain in self.targets]
+        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], None, self.extracted)
 
 
 class EvalBatches(Dataset[EvalBatch]):
@@ -111,6 +123,10 @@ class BatchLoader(DataLoader[Any]):
 
 def unchanged(batch: Any) -> Any:
     return batch
+
+
+def _pair(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    return _joined([x for x, _ in parts]), _joined([y for _, y in parts])
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

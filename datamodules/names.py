@@ -77,6 +77,6 @@ def label_indices(names: Sequence[str], codes: np.ndarray, class_names: Sequence
         )
         return torch.full((len(codes),), UNLABELLED)
     if unknown:
-        rank_zero_warn(f"{where} has classes that the source lacks: {some(unknown)}. Their samples count as errors.")
+        rank_zero_info(f"{where} has classes that the source lacks, which count as unknown: {some(unknown)}")
     lookup = [len(class_names) if position is None else position for position in found]
     return torch.tensor([*lookup, UNLABELLED])[torch.from_numpy(codes.astype(np.int64))]

@@ -4,13 +4,24 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_da.core import DataConsumer, DataInfo, FeatureExtractor
 from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, held_out
 from lightning_da.datamodules.features import extracted
-from lightning_da.datamodules.loaders import BatchLoader, Counter, EvalBatches, JointBatches, stream_rows, unchanged
+from lightning_da.datamodules.few_labels import Unscored, drawn_rows, given_rows
+from lightning_da.datamodules.loaders import (
+    BatchLoader,
+    Counter,
+    EvalBatches,
+    JointBatches,
+    WholeSets,
+    stream_rows,
+    unchanged,
+)
 from lightning_da.errors import UsageError
 from lightning_da.networks import ImageSpec
 
@@ -26,45 +37,57 @@ class Serving:
 
     def __init__(self, data: "DomainDataModule") -> None:
         self._data = data
+        self._opened: dict[str, list[Domain]] = {}
         self._domains: dict[str, list[Domain]] = {}
-        self._prepared_for: tuple[DataInfo, str | None] | None = None
+        self._prepared_for: tuple[DataInfo, str | None, int | None] | None = None
 
     def forget_model(self) -> None:
         self.__dict__.pop("_needs", None)
 
     def domains(self, role: str) -> list[Domain]:
         info, extractor = self._needs
-        needs = (info, extractor.key if extractor else None)
+        needs = (info, extractor.key if extractor else None, self._data.labels_per_class and self._data.seed)
         if needs != self._prepared_for:
-            self._domains, self._prepared_for = {}, needs
+            self._opened, self._domains, self._prepared_for = {}, {}, needs
         if role not in self._domains:
-            opened = [self._data.open(part, role, info) for part in self._data.parts[role]]
-            self._domains[role] = [self._prepared(domain, extractor) for domain in opened]
+            self._domains[role] = [self._prepared(domain, extractor) for domain in self._open(role)]
         return self._domains[role]
+
+    def scored(self, role: str) -> list[Domain]:
+        """The domains of a target role, without the labels that training may see."""
+        domains = self.domains(role)
+        given, chosen = self._labelled_rows()
+        if not chosen:
+            return domains
+        contents = (domain.contents() for domain in self._open(given))
+        seen = {keys[row] for keys, rows in zip(contents, chosen, strict=True) for row in rows.tolist()}
+        masks = (torch.tensor([key in seen for key in domain.contents()]) for domain in self._open(role))
+        return list(map(Unscored, domains, masks))
 
     def training_loader(self) -> DataLoader:
         data, model = self._data, self._model
-        sources = self._source_share(validation=False)
-        highest = max(int(domain.strata().max()) for domain in self.domains("source"))
-        if model and highest >= model.num_classes:
-            raise UsageError(
-                f"The source has the label {highest}, but the model has {model.num_classes} outputs. "
-                "Labels count from 0. Pass num_classes=data.num_classes."
-            )
-        targets = self._blind_targets() if model is None or model.uses_target else []
+        sources = self._training_sources() if model is None or model.uses_source else []
+        targets = _blind(self.domains("target")) if model is None or model.uses_target else []
+        role, chosen = self._labelled_rows()
+        labelled = list(map(Selection, self.domains(role), chosen)) if chosen else []
+        if not (sources or targets or labelled):
+            raise UsageError("There is nothing to train on. Give the DataModule a target, or labelled_target.")
         rank, world_size = self._rank_and_world_size
-        one_pass = sum(map(len, sources)) // (data.batch_size * world_size)
+        whole = model is not None and model.trains_on_whole_sets
+        one_pass = sum(map(len, sources or targets)) // (data.batch_size * world_size)
         # Another model may take several steps per batch, so only ours can say where the stream stands.
         first = partial(getattr, data.trainer, "global_step") if model else None
-        steps = Counter(data.steps_per_epoch or max(one_pass, _SHORTEST_EPOCH), first)
-        batches = JointBatches(sources, targets, data.batch_size, data.seed, rank, world_size, self._extracts)
+        steps = Counter(1 if whole else data.steps_per_epoch or max(one_pass, _SHORTEST_EPOCH), first)
+        batches = (WholeSets if whole else JointBatches)(
+            sources, targets, labelled, data.batch_size, data.seed, rank, world_size, self._extracts
+        )
         return self._loader(batches, steps)
 
     def validation_loaders(self) -> dict[str, DataLoader]:
         sources = [domain for domain in self._source_share(validation=True) if len(domain)]
         targets = [
             Selection(domain, stream_rows(len(domain), 0, min(len(domain), self._data.max_val_samples), 0))
-            for domain in self._blind_targets()
+            for domain in _blind(self.scored("target"))
         ]
         return {role: self.evaluation_loader(side) for role, side in (("source", sources), ("target", targets)) if side}
 
@@ -105,9 +128,34 @@ class Serving:
             shares.append(Selection(domain, (held == validation).nonzero()[:, 0]))
         return shares
 
-    def _blind_targets(self) -> list[Domain]:
-        targets = self.domains("target")
-        return [domain if domain.blind_order is None else Selection(domain, domain.blind_order) for domain in targets]
+    def _training_sources(self) -> list[Selection]:
+        self._data.require("source")
+        model, highest = self._model, max(int(domain.strata().max()) for domain in self.domains("source"))
+        if model and highest >= model.num_classes:
+            raise UsageError(
+                f"The source has the label {highest}, but the model has {model.num_classes} outputs. "
+                "Labels count from 0. Pass num_classes=data.num_classes."
+            )
+        return self._source_share(validation=False)
+
+    def _labelled_rows(self) -> tuple[str, list[Tensor]]:
+        """The role that the labelled target samples come from, and their rows in each of its domains."""
+        data, model = self._data, self._model
+        role = "target" if data.labels_per_class else "labelled_target"
+        if not data.parts[role] and not data.labels_per_class:
+            return role, []
+        data.require(role)
+        num_classes = model.num_classes if model else data.num_classes
+        if data.labels_per_class:
+            return role, [
+                drawn_rows(d.labels, num_classes, data.labels_per_class, data.seed) for d in self.domains(role)
+            ]
+        return role, [given_rows(domain.labels, num_classes) for domain in self.domains(role)]
+
+    def _open(self, role: str) -> list[Domain]:
+        if role not in self._opened:
+            self._opened[role] = [self._data.open(part, role, self._needs[0]) for part in self._data.parts[role]]
+        return self._opened[role]
 
     def _loader(self, batches: Dataset, counter: Counter) -> DataLoader:
         trainer, workers = self._data.trainer, self._data.num_workers
@@ -125,3 +173,7 @@ class Serving:
             persistent_workers=workers > 0,
             pin_memory=device == "cuda",
         )
+
+
+def _blind(targets: list[Domain]) -> list[Domain]:
+    return [domain if domain.blind_order is None else Selection(domain, domain.blind_order) for domain in targets]

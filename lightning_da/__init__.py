@@ -11,8 +11,16 @@ if TYPE_CHECKING:
     from lightning_da.core import Method as Method
     from lightning_da.loading import load as load
     from lightning_da.methods import *  # noqa: F403
+    from lightning_da.workflows.adapt import adapt as adapt
+    from lightning_da.workflows.export import export as export
 
-_HOMES = {"JointBatch": "core", "Method": "core", "load": "loading"}
+_HOMES = {
+    "JointBatch": "core",
+    "Method": "core",
+    "load": "loading",
+    "adapt": "workflows.adapt",
+    "export": "workflows.export",
+}
 
 
 def __getattr__(name: str) -> Any:

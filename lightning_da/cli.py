@@ -35,6 +35,23 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in _TRAINER_COMMANDS.items():
         commands.add_parser(name, help=summary)
 
+    adapt = commands.add_parser("adapt", help="two folders or tables in; predictions, a model and a report out")
+    adapt.add_argument("source", help="labelled: a folder of class folders, a list of images, or a table")
+    adapt.add_argument("target", help="unlabelled: a folder or list of images, or a table")
+    adapt.add_argument("--out", required=True, help="the folder for the results")
+    adapt.add_argument("--backbone", help="for images, a timm name (default: DINOv2 ViT-B/14)")
+    adapt.add_argument("--label", help="for tables, the column with the classes")
+    adapt.add_argument("--ignore", nargs="+", default=(), metavar="COLUMN", help="for tables, columns to leave out")
+    adapt.add_argument("--id-column", help="for tables, the column that names the rows")
+    adapt.add_argument("--decimal", choices=".,", help="for tables, the decimal mark, if it is ambiguous")
+    adapt.add_argument("--allow-unknown", action="store_true", help="the target has classes that the source lacks")
+    adapt.add_argument("--overwrite", action="store_true", help="replace an earlier run's files")
+
+    export = commands.add_parser("export", help="write a checkpoint's inference network, with its preprocessing")
+    export.add_argument("checkpoint")
+    export.add_argument("--out", required=True, help="a .pt2 file for torch.export, or an .onnx file")
+    export.add_argument("--overwrite", action="store_true", help="replace that file")
+
     demo = commands.add_parser("demo", help="source-only against adapted, offline, in about a minute")
     demo.add_argument("--seed", type=int, default=0)
     demo.add_argument("--out", type=Path, default=Path("demo.png"), help="the picture (default: demo.png)")
@@ -52,6 +69,13 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "configs":
         print(*shipped(), sep="\n")
+    elif arguments.command in ("adapt", "export"):
+        import lightning_da
+        from lightning_da.workflows.environment import prepare_process
+
+        prepare_process()
+        options = vars(arguments)
+        getattr(lightning_da, options.pop("command"))(**options)
     elif arguments.command == "demo":
         from lightning_da.workflows.demo import demo
 

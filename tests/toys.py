@@ -14,7 +14,8 @@ from torch.utils.data import TensorDataset
 import lightning_da.methods
 from lightning_da.datamodules import DomainDataModule
 
-METHODS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__]
+#: Those that train by gradient steps.
+METHODS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__ if name != "ClosedForm"]
 
 
 def trainer(**options):

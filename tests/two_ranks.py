@@ -7,9 +7,10 @@ import torch
 from lightning.pytorch.plugins import MixedPrecision
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, JAN, MCC, MCD, MSTN, WDAN, SourceOnly
-from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, PredictionWriter
+from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, JAN, MCC, MCD, MSTN, WDAN, ClosedForm, SourceOnly
+from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, LabelShift, PredictionWriter
 from lightning_da.errors import NonFiniteError
+from tests.methods.needs import data_for, small_for
 from tests.toys import METHODS, blob_data, blobs, plain_backbone, small, trainer
 
 GATHERING = [DDC, DAN, JAN, WDAN, DSAN, CMMD, CORAL, MCC, MSTN, BCDM]
@@ -38,8 +39,8 @@ def main(folder):
     seen = {}
     for method in METHODS:
         # Different seeds: whatever a rank draws at construction must be replaced by rank 0's.
-        model = small(method, seed=rank)
-        two(max_steps=6).fit(model, blob_data())
+        model = small_for(method, seed=rank)
+        two(max_steps=6).fit(model, data_for(method))
         seen[method.__name__] = model.state_dict()
 
     for method in (DANN, MCD):
@@ -63,6 +64,14 @@ def main(folder):
     model = small(MCD, backbone=plain_backbone(), frozen_backbone=True)
     two(max_steps=3).fit(model, blob_data())
     seen["frozen"] = model.state_dict()
+
+    model = ClosedForm(backbone="mlp", num_classes=3, estimator="jda")
+    two(max_steps=3).fit(model, blob_data())
+    seen["closed form"] = {"logits": model(blobs(5).tensors[0])}
+
+    shift = LabelShift()
+    two(callbacks=[shift]).test(deterministic(SourceOnly), blob_data(), verbose=False)
+    seen["frequencies"] = shift.frequencies
 
     model, scaler = deterministic(MCD), torch.amp.GradScaler("cpu", init_scale=256.0)
     if rank == 1:

@@ -31,7 +31,7 @@ tasks:
   A→D: {source: amazon, target: dslr}
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
-seeds: [0]
+seeds: [0, 1, 2]
 # With the backbone fine-tuned, and mostly with checkpoints picked by target labels.
 published:
   SourceOnly: {mean: 76.1}

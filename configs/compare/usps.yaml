@@ -1,12 +1,19 @@
-# MNIST → USPS from pixels. MCD has its paper's network and a baseline of its own.
+# MNIST → USPS from pixels. MCD's family has its paper's network and a baseline of its own.
 methods:
   SourceOnly: usps/source_only
   DSAN: usps/dsan
+  CDAN: usps/cdan
   SourceOnly, MCD's recipe: {config: usps/mcd, model: SourceOnly}
   MCD: usps/mcd
+  MCD, 3 classifiers: {config: usps/mcd, model.num_classifiers: 3}
+  MCD, 4 classifiers: {config: usps/mcd, model.num_classifiers: 4}
+  SWD: usps/swd
+  BCDM: usps/bcdm
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]
 published:
   DSAN: {mean: 96.9}
+  CDAN: {mean: 95.6}
   MCD: {mean: 94.2}
+  SWD: {mean: 98.1}

@@ -5,6 +5,7 @@ model:
   init_args:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
+    coral_weight: 10.0
 data:
   class_path: Office31
   init_args:

@@ -6,6 +6,9 @@ model:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
     discriminator: fc32 relu
+    domain_weight: 1.0
+    detach_probabilities: false
+    batch_norm: separate
 data:
   class_path: Office31
   init_args:

@@ -5,6 +5,8 @@ model:
   init_args:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
+    confusion_weight: 3.0
+    batch_norm: separate
 data:
   class_path: Office31
   init_args:

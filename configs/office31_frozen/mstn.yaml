@@ -5,6 +5,9 @@ model:
   init_args:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
+    keep_absent: true
+    semantic_weight: 10.0
+    batch_norm: separate
 data:
   class_path: Office31
   init_args:

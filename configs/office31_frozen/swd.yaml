@@ -5,7 +5,7 @@ model:
   init_args:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
-    discrepancy_weight: 30.0
+    discrepancy_weight: 300.0
     encoder_steps: 1
 data:
   class_path: Office31

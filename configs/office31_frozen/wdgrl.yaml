@@ -6,6 +6,7 @@ model:
     backbone: vit_base_patch14_dinov2.lvd142m
     frozen_backbone: true
     critic_steps: 2
+    distance_weight: 0.02
 data:
   class_path: Office31
   init_args:

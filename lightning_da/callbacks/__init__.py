@@ -1,6 +1,7 @@
 """Label-free scores, plots, the prediction writer and the last checkpoint."""
 
 from lightning_da.callbacks.examples import Reconstructions, RelevantRegions
+from lightning_da.callbacks.label_shift import LabelShift
 from lightning_da.callbacks.last_checkpoint import LastCheckpoint
 from lightning_da.callbacks.plots import ClassDistribution, ClassWeights, ConfusionMatrix, FeatureProjection
 from lightning_da.callbacks.predictions import PredictionWriter
@@ -13,6 +14,7 @@ __all__ = [
     "ConfusionMatrix",
     "FeatureProjection",
     "LabelFreeScores",
+    "LabelShift",
     "LastCheckpoint",
     "PredictionWriter",
     "Reconstructions",

@@ -60,7 +60,10 @@ def projection(features: Sequence[np.ndarray], classes: Sequence[np.ndarray], na
 
 
 def confusion(counts: np.ndarray, names: Sequence[str]) -> Figure:
-    """Rows are true classes, the last of them any that the source lacks. Only those that occur are shown."""
+    """Rows are true classes, the last of them any that the source lacks. Only those that occur are shown.
+
+    The columns are `names`, whose last may be "unknown".
+    """
     present = np.flatnonzero(counts.sum(1))
     shares = counts[present] / counts[present].sum(1, keepdims=True)
     width, height = (min(max(3.2, 0.17 * count), 11) for count in (len(names), len(present)))
@@ -75,7 +78,7 @@ def confusion(counts: np.ndarray, names: Sequence[str]) -> Figure:
             colour = "white" if share > 0.55 else "black"
             axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center", fontsize=7, color=colour)
     _name_ticks(axes.xaxis, names)
-    _name_ticks(axes.yaxis, [[*names, "(not in source)"][row] for row in present])
+    _name_ticks(axes.yaxis, [[*names[: len(counts) - 1], "(not in source)"][row] for row in present])
     accuracy = np.trace(counts) / counts.sum()
     axes.set(xlabel="Predicted class", ylabel="True class", title=f"Target accuracy {accuracy:.1%}")
     return figure

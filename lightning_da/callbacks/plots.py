@@ -104,7 +104,7 @@ class FeatureProjection(Plot):
             return None
         sides = [self._first(np.concatenate([rows for _, rows in kept[domain]])) for domain in ("source", "target")]
         features, classes = [rows[:, 2:] for rows in sides], [rows[:, 1].astype(int) for rows in sides]
-        return figures.projection(features, classes, model.class_names)
+        return figures.projection(features, classes, model.output_names)
 
     def _first(self, rows: np.ndarray) -> np.ndarray:
         return rows[rows[:, 0].argsort()[: self.max_samples]] if len(rows) > self.max_samples else rows
@@ -116,14 +116,14 @@ class ConfusionMatrix(Plot):
     name = "confusion"
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
-        counts = np.zeros((model.num_classes + 1, model.num_classes), dtype=np.int64) if kept is None else kept
+        counts = np.zeros((model.num_classes + 1, len(model.output_names)), dtype=np.int64) if kept is None else kept
         labels, predictions = outputs.labels.cpu().numpy(), outputs.logits.argmax(1).cpu().numpy()
         np.add.at(counts, (labels[labels >= 0].clip(max=model.num_classes), predictions[labels >= 0]), 1)
         return counts
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
         counts = np.sum(kept.get("target", 0), axis=0)
-        return figures.confusion(counts, model.class_names) if counts.any() else None
+        return figures.confusion(counts, model.output_names) if counts.any() else None
 
 
 class ClassDistribution(Plot):
@@ -133,17 +133,17 @@ class ClassDistribution(Plot):
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
         classes = outputs.labels if outputs.domain == "source" else outputs.logits.argmax(1)
-        return np.bincount(classes.cpu().numpy(), minlength=model.num_classes) + (0 if kept is None else kept)
+        return np.bincount(classes.cpu().numpy(), minlength=len(model.output_names)) + (0 if kept is None else kept)
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
         titles = {"source": "source labels", "target": "target predictions"}
         counts = {title: np.sum(kept[domain], axis=0) for domain, title in titles.items() if domain in kept}
         shares = {title: count / count.sum() for title, count in counts.items()}
-        return figures.class_bars(shares, model.class_names, "Share of samples", shares=True) if shares else None
+        return figures.class_bars(shares, model.output_names, "Share of samples", shares=True) if shares else None
 
 
 class ClassWeights(Plot):
-    """The weight that a method such as IWAN gives each source class. Other methods draw nothing."""
+    """The weight that a method such as IWAN or PADA gives each source class. Other methods draw nothing."""
 
     name = "class_weights"
 

@@ -27,10 +27,11 @@ class PredictionWriter(Callback):
     Args:
         path: The CSV file.
         overwrite: Whether a file that is already there may be replaced.
+        announce: Whether to say that the file was written.
     """
 
-    def __init__(self, path: str | Path = "predictions.csv", overwrite: bool = False) -> None:
-        self.path, self.overwrite = Path(path), overwrite
+    def __init__(self, path: str | Path = "predictions.csv", overwrite: bool = False, announce: bool = True) -> None:
+        self.path, self.overwrite, self.announce = Path(path), overwrite, announce
 
     def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
         if stage == "predict" and (self.path.is_dir() or (self.path.exists() and not self.overwrite)):
@@ -55,11 +56,12 @@ class PredictionWriter(Callback):
         rows, labels, confidence = (torch.cat(column) for column in zip(*shares, strict=True))
         data = getattr(trainer, "datamodule", None)
         ids = data.target_ids() if data is not None and hasattr(data, "target_ids") else None
-        names, order = [as_text(name) for name in model.class_names], rows.argsort()
+        names, order = [as_text(name) for name in model.output_names], rows.argsort()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["id", "label", "confidence"])
             for row, label, certainty in zip(*(x[order].tolist() for x in (rows, labels, confidence)), strict=True):
                 writer.writerow([row if ids is None else as_text(ids[row]), names[label], f"{certainty:.4f}"])
-        rank_zero_info(f"Wrote {len(rows)} predictions to {self.path}")
+        if self.announce:
+            rank_zero_info(f"Wrote {len(rows)} predictions to {self.path}")

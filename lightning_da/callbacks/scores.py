@@ -35,6 +35,7 @@ class LabelFreeScores(Callback):
 
     def on_validation_batch_end(self, trainer: Trainer, model: Any, outputs: Any, *args: Any, **kwargs: Any) -> None:
         domain, features, logits, labels, rows = Outputs(*outputs)
+        logits = logits[:, : model.num_classes]
         if domain == "source":
             self._domains.update(features, F.cross_entropy(logits, labels, reduction="none"), rows)
         elif domain == "target":

@@ -14,7 +14,7 @@ UNLABELLED = -1
 
 @dataclass
 class JointBatch:
-    """One training batch. It unpacks as `x_source, y_source, x_target`, and has no place for target labels.
+    """One training batch. It unpacks as `x_source, y_source, x_target`, and has no place for x_target's labels.
 
     Attributes:
         x_source: Source inputs.
@@ -22,6 +22,8 @@ class JointBatch:
         x_target: Target inputs. It has no rows if there is no target, or the method uses none.
         source_domain: With several sources, the position of each sample's source among them.
         extracted: Whether the inputs are already the features of the model's frozen backbone.
+        x_labelled: Inputs of the few target samples whose labels the user has given for training.
+        y_labelled: Their class indices.
     """
 
     x_source: Tensor
@@ -29,6 +31,8 @@ class JointBatch:
     x_target: Tensor
     source_domain: Tensor | None = None
     extracted: bool = False
+    x_labelled: Tensor | None = None
+    y_labelled: Tensor | None = None
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.x_source, self.y_source, self.x_target))
@@ -89,7 +93,7 @@ class Outputs(NamedTuple):
     Attributes:
         domain: The name of the loader: "source" or "target" with our DataModules.
         features: The encoder's output, in float32.
-        logits: The head's output, in float32.
+        logits: In float32, with a last column for "unknown" if the model predicts it.
         labels: As in `EvalBatch`.
         rows: As in `EvalBatch`.
     """

@@ -1,10 +1,12 @@
-"""A second set of BatchNorm statistics, for methods that pass each domain through the network on its own."""
+"""Control over BatchNorm's running statistics: holding them, replacing them, and keeping a second set."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
+
+from lightning_da.core.ranks import mean_over_ranks
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
@@ -29,6 +31,21 @@ def statistics_held(*networks: nn.Module) -> Iterator[None]:
     finally:
         for layer in tracking:
             layer.track_running_stats = True
+
+
+@contextmanager
+def statistics_averaged(batches_seen: int, *networks: nn.Module) -> Iterator[None]:
+    """Make the running statistics the plain mean over all ranks of one more batch and the `batches_seen` before it."""
+    momenta = {layer: layer.momentum for layer in batch_norms(*networks)}
+    for layer in momenta:
+        layer.momentum = 1 / (batches_seen + 1)
+    try:
+        yield
+    finally:
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
+    for statistic in _running_statistics(networks):
+        mean_over_ranks(statistic.data)
 
 
 class SourceStatistics(nn.Module):

@@ -1,8 +1,10 @@
 """The network that every method trains, and everything about it but training."""
 
 import hashlib
+import math
 from collections import OrderedDict
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -17,6 +19,7 @@ from lightning_da.errors import UsageError, some
 from lightning_da.networks import (
     BUILT_IN,
     SMALL_LAYERS,
+    Backbone,
     Dense,
     Frozen,
     Preprocess,
@@ -42,55 +45,91 @@ class Classifier(ManualModule):
         image_size: The side of the backbone's input. Default: the data's choice, or else the backbone's own.
         bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
         head: The classifier's hidden layers, in the same notation. Default: as in the paper.
+        unknown_threshold: Predict "unknown" where the best class has a lower probability than this.
     """
 
     #: Used where neither the caller nor a built-in backbone says otherwise.
     default_layers: ClassVar[dict[str, str]] = {}
-    #: Whether training needs target inputs. If not, DataModules leave them out.
-    uses_target = True
+    #: Whether training needs each side's inputs. If not, DataModules leave them out.
+    uses_source = uses_target = True
+    #: Whether a training batch should hold all samples of both sides, as a frozen backbone's features.
+    trains_on_whole_sets = False
+    #: Whether the logits have a last column for "none of the source's classes".
+    predicts_unknown = False
+    correction: Tensor | None
+    data_info: DataInfo | None
+    encoder: nn.Module
+    head: nn.Module
+    frozen: Frozen | None
+    preprocess: Preprocess
+    num_classes: int
+    num_features: int
 
     def __init__(
         self,
         *,
         backbone: str | nn.Module | None = None,
-        num_classes: int,
+        num_classes: int | None = None,
         pretrained: bool = True,
         frozen_backbone: bool = False,
         num_features: int | None = None,
         image_size: int | None = None,
         bottleneck: str | None = None,
         head: str | None = None,
+        unknown_threshold: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if num_classes < 2:
-            raise UsageError(f"num_classes is {num_classes}. A classifier needs at least two.")
+        if unknown_threshold is not None and (self.predicts_unknown or not 0 < unknown_threshold < 1):
+            raise UsageError("unknown_threshold must be between 0 and 1, and is for methods with no rule of their own.")
         backbone = "resnet50.tv_in1k" if backbone is None else backbone
-        built = build_backbone(backbone, pretrained, num_features, image_size)
-        if frozen_backbone and backbone in BUILT_IN:
-            raise UsageError(f"{backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
-        if built.pretrained and kwargs.get("backbone_lr_scale") is None:
-            self.backbone_lr_scale = 0.1
         # Objects stay out, so that a checkpoint holds plain data and opens without running code.
         objects = {"backbone": backbone, "optimizer": self.optimizer, "schedule": kwargs.get("schedule", "")}
         self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str)])
 
-        self.num_classes = num_classes
-        self.data_info: DataInfo | None = None
+        self.unknown_threshold = unknown_threshold
+        self.predicts_unknown = self.predicts_unknown or unknown_threshold is not None
+        self.register_buffer("correction", None, persistent=False)
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self._input_shape: tuple[int, ...] | None = None
-        self.preprocess = Preprocess(built.image)
-        adapter = SMALL_LAYERS if frozen_backbone else {}
-        chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
-        self.layers = _LAYERS | self.default_layers | built.layers | adapter | chosen
+        self._evaluation = Evaluation(self)
+        if (trained := self.trained_model(backbone)) is not None:
+            usual_scale = self._take_over(trained)
+        else:
+            if num_classes is None or num_classes < 2:
+                raise UsageError(f"num_classes is {num_classes}. A classifier needs at least two.")
+            if frozen_backbone and backbone in BUILT_IN:
+                raise UsageError(f"{backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
+            self.num_classes, built = num_classes, build_backbone(backbone, pretrained, num_features, image_size)
+            frozen = frozen_backbone or (self.trains_on_whole_sets and backbone not in BUILT_IN)
+            self._build(built, frozen, {"bottleneck": bottleneck, "head": head})
+            usual_scale = 0.1 if built.pretrained else 1.0
+        if kwargs.get("backbone_lr_scale") is None:
+            self.backbone_lr_scale = usual_scale
 
-        self.frozen = Frozen(built.network) if frozen_backbone else None
-        parts = OrderedDict() if frozen_backbone else OrderedDict(backbone=built.network)
+    def trained_model(self, backbone: str | nn.Module) -> "Classifier | None":
+        """A model whose networks this one takes over, in place of building any."""
+        return None
+
+    def _take_over(self, trained: "Classifier") -> float:
+        self.preprocess, self.frozen, self.data_info = trained.preprocess, trained.frozen, trained.data_info
+        self.num_classes, self.num_features = trained.num_classes, trained.num_features
+        self.encoder, self.head = trained.deployed()
+        self._input_shape = trained._input_shape
+        for parameter in (*self.encoder.parameters(), *self.head.parameters()):
+            parameter.requires_grad = True  # An averaged model's were frozen.
+        return trained.backbone_lr_scale
+
+    def _build(self, built: Backbone, frozen: bool, given: dict[str, str | None]) -> None:
+        self.data_info, self.preprocess = None, Preprocess(built.image)
+        chosen = {name: layers for name, layers in given.items() if layers is not None}
+        self.layers = _LAYERS | self.default_layers | built.layers | (SMALL_LAYERS if frozen else {}) | chosen
+        self.frozen = Frozen(built.network) if frozen else None
+        parts = OrderedDict() if frozen else OrderedDict(backbone=built.network)
         parts["bottleneck"] = neck = Dense(built.num_features, self.layers["bottleneck"])
         self.num_features = neck.out_features
         self._papers_head = built.head if not chosen else None
         self.encoder, self.head = self.build_model(nn.Sequential(parts), built.network if built.pretrained else None)
-        self._evaluation = Evaluation(self)
 
     def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
         """The encoder and the head, given the usual encoder and the part of it that is pretrained."""
@@ -107,10 +146,36 @@ class Classifier(ManualModule):
         """The name of each output: the training data's, or else its index."""
         return (self.data_info and self.data_info.class_names) or [str(index) for index in range(self.num_classes)]
 
+    @property
+    def output_names(self) -> list[str]:
+        """The class names, and then a name for "unknown" if the model predicts it."""
+        taken = "unknown" in map(str.casefold, self.class_names)
+        return self.class_names + ["unknown (no source class)" if taken else "unknown"] * self.predicts_unknown
+
     def forward(self, x: Tensor) -> Tensor:
         """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
-        encoder, head = self.deployed()
-        return head(encoder(self.prepare(x)))
+        return self.classify(self.deployed()[0](self.prepare(x)))
+
+    def classify(self, features: Tensor, corrected: bool = True) -> Tensor:
+        """Logits for the encoder's features, with any correction for label shift, and any column for "unknown"."""
+        logits = self.deployed()[1](features)
+        if self.correction is not None and corrected:
+            logits = logits * self.correction[0] + self.correction[1]
+        if not self.predicts_unknown:
+            return logits
+        logits = logits.float()
+        return torch.cat([logits, (logits.amax(1) + self.unknown_odds(features, logits))[:, None]], dim=1)
+
+    def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
+        """The log odds of "unknown" against each sample's best class."""
+        assert self.unknown_threshold is not None
+        others = logits.scatter(1, logits.argmax(1, keepdim=True), -torch.inf).logsumexp(1)
+        return others - logits.amax(1) + math.log(self.unknown_threshold / (1 - self.unknown_threshold))
+
+    def correct_logits(self, scale: float, offsets: Tensor) -> None:
+        """From now on predict with `scale` · logits + `offsets`. Training again undoes it."""
+        with torch.inference_mode(False):  # As during `test`. Such a tensor would break any later backward pass.
+            self.correction = torch.stack([torch.full_like(offsets, scale), offsets]).float().to(self.device)
 
     def deployed(self) -> tuple[nn.Module, nn.Module]:
         """The encoder and the head that predict."""
@@ -140,8 +205,10 @@ class Classifier(ManualModule):
         return FeatureExtractor(extract, digest.hexdigest())
 
     def setup(self, stage: str) -> None:
-        if stage == "fit" and not self.training:  # `load` returns eval mode, and Lightning would keep it.
-            self.train()
+        if stage == "fit":
+            self.correction = None
+            if not self.training:  # `load` returns eval mode, and Lightning would keep it.
+                self.train()
         data = getattr(self.trainer, "datamodule", None)
         if self.data_info is None and isinstance(data, DataProvider):
             info = data.describe(self.preprocess.image)
@@ -150,7 +217,7 @@ class Classifier(ManualModule):
                     "This model was trained on your own loader, and Tables would scale its inputs differently. "
                     "Give it your prepared tensors through DomainDataModule."
                 )
-            self._adopt(info)
+            self._adopt(replace(info, num_sources=len(data.parts["source"])))
             self._try_input(info)
         if self.trainer.world_size > 1 and has_lazy_layers(self):
             raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
@@ -158,6 +225,7 @@ class Classifier(ManualModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         write_header(checkpoint, type(self), self.data_info)
+        checkpoint["run_state"]["correction"] = self.correction
         # The weights are in the checkpoint, so whoever opens it needs no download.
         resolved = {"pretrained": False, "backbone_lr_scale": self.backbone_lr_scale}
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {**self.hparams, **resolved}
@@ -167,6 +235,7 @@ class Classifier(ManualModule):
         if name != method_name(type(self)):
             raise UsageError(f"The checkpoint is of {name}, not {type(self).__name__}. Open it with load(path).")
         super().on_load_checkpoint(checkpoint)
+        self.correction = checkpoint["run_state"].get("correction")
         if data_info is not None:
             self._adopt(data_info)
 
@@ -186,15 +255,17 @@ class Classifier(ManualModule):
         self._evaluation.log("test")
 
     def _evaluate(self, batch: Any, dataloader_idx: int) -> Outputs:
+        return self.outputs(batch, self._evaluation.loader_name(dataloader_idx))
+
+    def outputs(self, batch: Any, domain: str) -> Outputs:
+        """Features and logits for an evaluation batch of this domain."""
         x, y, rows, extracted = EvalBatch.of(batch)
-        domain = self._evaluation.loader_name(dataloader_idx)
         if not len(x):  # A rank whose share is empty.
-            nothing = torch.empty(0, self.num_features + self.num_classes, device=x.device)
+            nothing = torch.empty(0, self.num_features + len(self.output_names), device=x.device)
             return Outputs(domain, nothing[:, : self.num_features], nothing[:, self.num_features :], y, rows)
         with self.as_source() if domain == "source" else nullcontext():
-            encoder, head = self.deployed()
-            features = encoder(x if extracted else self.prepare(x))
-            return Outputs(domain, features.float(), head(features).float(), y, rows)
+            features = self.deployed()[0](x if extracted else self.prepare(x))
+            return Outputs(domain, features.float(), self.classify(features, domain != "source").float(), y, rows)
 
     def _adopt(self, info: DataInfo) -> None:
         if info.class_names is not None and len(info.class_names) != self.num_classes:
@@ -209,11 +280,9 @@ class Classifier(ManualModule):
         """Check that the backbone suits the data, and give lazy layers their size before DDP copies them."""
         if self.frozen is not None:  # A pass would cost more than a whole run on cached features.
             return
-        dtype = {"uint8": torch.uint8, "int64": torch.int64}.get(info.input_dtype, torch.float32)
         try:
             with torch.no_grad(), evaluating(self):
-                sample = torch.zeros(2, *info.input_shape, dtype=dtype, device=self.device)
-                shape = self.head(self.encoder(self.prepare(sample))).shape
+                shape = self.head(self.encoder(self.prepare(info.blank(2).to(self.device)))).shape
         except (RuntimeError, ValueError) as error:
             raise UsageError(
                 f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from lightning.pytorch.utilities import rank_zero_warn
+
 from lightning_da.core.batch import Outputs
 from lightning_da.metrics import Accuracies
 
@@ -37,6 +39,12 @@ class Evaluation:
         for domain, metric in accuracies.items():
             # Choosing a checkpoint by this number would use target labels, and its name says so.
             oracle = "oracle" if stage == "val" and domain.startswith("target") else ""
-            for name, value in metric.compute().items():
+            scores = metric.compute()
+            if "h_score" in scores and not self._model.predicts_unknown:
+                rank_zero_warn(
+                    f"The {domain or 'data'} has classes that the source lacks, and {type(self._model).__name__} never "
+                    'predicts "unknown", so all their samples count as errors. Use OVANet, UAN or unknown_threshold.'
+                )
+            for name, value in scores.items():
                 key = "_".join(filter(None, (domain, oracle, name)))
                 self._model.log(f"{stage}/{key}", value, prog_bar=name == "accuracy", sync_dist=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
+import torch
 from torch import Tensor
 
 from lightning_da.networks import ImageSpec
@@ -21,6 +22,7 @@ class DataInfo:
         mean: For tables and signals, what is subtracted from each column or channel.
         scale: What each is then divided by.
         columns: For tables with a header, each column's name and categories (None for numbers), in order.
+        num_sources: How many source domains there were.
     """
 
     class_names: list[str] | None
@@ -30,6 +32,12 @@ class DataInfo:
     mean: list[float] | None = None
     scale: list[float] | None = None
     columns: dict[str, list[str] | None] | None = None
+    num_sources: int = 1
+
+    def blank(self, count: int) -> Tensor:
+        """A batch of zeros that a model takes as raw inputs."""
+        dtype = {"uint8": torch.uint8, "int64": torch.int64}.get(self.input_dtype, torch.float32)
+        return torch.zeros(count, *self.input_shape, dtype=dtype)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -48,6 +56,9 @@ class FeatureExtractor(NamedTuple):
 class DataProvider(Protocol):
     """A DataModule that can describe its data."""
 
+    #: What it reads for each role, such as "source".
+    parts: dict[str, list[Any]]
+
     def describe(self, image: ImageSpec) -> DataInfo:
         """Describe the data as it will be served to a backbone that wants `image`."""
 
@@ -58,7 +69,9 @@ class DataConsumer(Protocol):
 
     data_info: DataInfo | None
     num_classes: int
+    uses_source: bool
     uses_target: bool
+    trains_on_whole_sets: bool
 
     def feature_extractor(self) -> FeatureExtractor | None:
         """The frozen backbone, if features can be computed once in advance."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -28,17 +29,21 @@ class Method(Classifier):
             method's paper.
         target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
             {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
+        labelled_weight: The weight of the cross-entropy on labelled target samples, if the batches have any. It joins
+            the same update. Default: 1, but 0 for SourceOnly.
         gather_statistics: Whether distances between distributions use the batches of all devices together, so that
             several devices equal one with their total batch.
     """
 
     default_batch_norm: Literal["joint", "separate"] = "joint"
+    default_labelled_weight = 1.0
 
     def __init__(
         self,
         *,
         batch_norm: Literal["joint", "separate"] | None = None,
         target_losses: dict[str, float] | None = None,
+        labelled_weight: float | None = None,
         gather_statistics: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -50,7 +55,8 @@ class Method(Classifier):
         if unknown := self.target_losses.keys() - _TARGET_LOSSES:
             raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(_TARGET_LOSSES)}.")
         self.uses_target = self.uses_target or bool(self.target_losses)
-        self._awaiting_target_losses: tuple[Tensor, Tensor] | None = None
+        self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
+        self._awaiting_target_terms: JointBatch | None = None
         has_batch_norm = bool(batch_norms(self.encoder, self.head))
         self._shares_statistics = has_batch_norm and policy == "joint"
         separate = has_batch_norm and policy == "separate" and type(self).uses_target
@@ -64,9 +70,10 @@ class Method(Classifier):
         """Build any networks that depend on the shape of the encoder's inputs. Called once, before the first batch."""
 
     def update(self, loss: Tensor, *networks: nn.Module) -> None:
-        if self._awaiting_target_losses and (not networks or self.encoder in networks):
-            (x_s, x_t), self._awaiting_target_losses = self._awaiting_target_losses, None
-            loss = loss + self._target_loss(x_s, x_t)
+        batch = self._awaiting_target_terms
+        if batch is not None and (not networks or not set(networks).isdisjoint(self.encoder.modules())):
+            self._awaiting_target_terms = None
+            loss = sum(self._target_terms(batch), loss)
         super().update(loss, *networks)
 
     @property
@@ -110,10 +117,10 @@ class Method(Classifier):
             return nullcontext()
         return self.source_statistics.swapped_into(*((self.encoder, self.head) if self.training else self.deployed()))
 
-    def source_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
         """Cross-entropy on the source, logged with its accuracy."""
         self.track("train/source_accuracy", (logits.argmax(1) == labels).float().mean())
-        return self.track("loss/source", losses.cross_entropy(logits, labels))
+        return self.track("loss/source", losses.cross_entropy(logits, labels, weights))
 
     def build_discriminator(self, layers: str | None, in_features: int | None = None) -> nn.Module:
         """A network with these hidden layers, or the default ones, that gives one logit per sample."""
@@ -145,18 +152,13 @@ class Method(Classifier):
         return self.track("loss/domain", losses.domain_loss(*logits, source_weights, target_weights))
 
     def run_updates(self, batch: Any) -> None:
-        joint = JointBatch.of(batch)
-        x_s, y_s, x_t = joint
-        if self.uses_target and not len(x_t):
-            raise UsageError(f"{type(self).__name__} needs target data. Give the DataModule a target.")
-        if not joint.extracted:
-            x_s = self.prepare(x_s)
-            x_t = self.prepare(x_t) if self.uses_target else x_s[:0]
+        joint = self._prepared(JointBatch.of(batch))
         if self._input_shape is None:
-            self._size_networks(tuple(x_s.shape[1:]))
+            self._size_networks(next(tuple(x.shape[1:]) for x in _inputs(joint).values()))
             self.adopt_new_networks()
-        self._awaiting_target_losses = (x_s, x_t) if self.target_losses else None
-        self.adapt(JointBatch(x_s, y_s, x_t, joint.source_domain))
+        has_terms = self.target_losses or (self.labelled_weight and joint.x_labelled is not None)
+        self._awaiting_target_terms = joint if has_terms else None
+        self.adapt(joint)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -174,19 +176,42 @@ class Method(Classifier):
             self.build_for_inputs(shape)
         self.to(self.device)
 
-    def _target_loss(self, x_s: Tensor, x_t: Tensor) -> Tensor:
-        network = nn.Sequential(self.encoder, self.head)
+    def _prepared(self, batch: JointBatch) -> JointBatch:
+        if self.uses_target and not len(batch.x_target):
+            raise UsageError(f"{type(self).__name__} needs target data. Give the DataModule a target.")
+        if not self.uses_target:
+            batch = replace(batch, x_target=batch.x_target[:0])
+        if batch.extracted:
+            return batch
+        ready: dict[str, Any] = {name: self.prepare(x) for name, x in _inputs(batch).items()}
+        nothing = next(iter(ready.values()))[:0]
+        return replace(batch, **{"x_source": nothing, "x_target": nothing} | ready)
+
+    def _target_terms(self, batch: JointBatch) -> list[Tensor]:
+        network, weighted = nn.Sequential(self.encoder, self.head), []
+
+        def predict(x: Tensor) -> Tensor:
+            return self.both(network, batch.x_source, x, only="target")[1]
+
         with statistics_held(network):
-            _, logits = self.both(network, x_s, x_t, only="target")
-            terms: dict[str, Callable[[], Tensor]] = {
-                "entropy": lambda: losses.entropy(logits).mean(),
-                "mcc": lambda: losses.class_confusion(self.pooled(logits)[0]),
-                "vat": lambda: self.smoothness(lambda x: self.both(network, x_s, x, only="target")[1], x_t, logits),
-            }
-            weighted = [
-                weight * self.track(f"loss/target_{name}", terms[name]()) for name, weight in self.target_losses.items()
-            ]
-        return torch.stack(weighted).sum()
+            if self.target_losses:
+                logits = predict(batch.x_target)
+                terms: dict[str, Callable[[], Tensor]] = {
+                    "entropy": lambda: losses.entropy(logits).mean(),
+                    "mcc": lambda: losses.class_confusion(self.pooled(logits)[0]),
+                    "vat": lambda: self.smoothness(predict, batch.x_target, logits),
+                }
+                for name, weight in self.target_losses.items():
+                    weighted.append(weight * self.track(f"loss/target_{name}", terms[name]()))
+            if self.labelled_weight and batch.x_labelled is not None and batch.y_labelled is not None:
+                supervised = losses.cross_entropy(predict(batch.x_labelled), batch.y_labelled)
+                weighted.append(self.labelled_weight * self.track("loss/target_labels", supervised))
+        return weighted
+
+
+def _inputs(batch: JointBatch) -> dict[str, Tensor]:
+    """The batch's inputs that have rows, by name."""
+    return {name: x for name, x in vars(batch).items() if name.startswith("x_") and x is not None and len(x)}
 
 
 def _stacked(network: Callable[[Tensor], Tensor], source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

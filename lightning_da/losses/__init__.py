@@ -15,16 +15,27 @@ from lightning_da.losses.classification import (
     kl_divergence,
     non_gaussianity,
 )
+from lightning_da.losses.consistency import view_consistency
 from lightning_da.losses.discrepancy import determinacy_disparity, l1_discrepancy, margin_disparity, sliced_wasserstein
+from lightning_da.losses.hardening import hardened_inputs
 from lightning_da.losses.kernels import gaussian_kernel
 from lightning_da.losses.mmd import joint_mmd, lmmd, mmd, weighted_mmd
-from lightning_da.losses.moments import coral, mean_distance, moving_centroids, stepwise_norm_loss
+from lightning_da.losses.moments import (
+    coral,
+    group_means,
+    mean_distance,
+    moving_centroids,
+    pairwise_coral,
+    stepwise_norm_loss,
+)
+from lightning_da.losses.open_set import binary_entropy, one_vs_all_loss, sharedness, spread_weights
 from lightning_da.losses.precision import full_precision
 from lightning_da.losses.separation import difference_loss, reconstruction_loss
 from lightning_da.losses.virtual_adversarial import adversarial_inputs, virtual_adversarial_loss
 
 __all__ = [
     "adversarial_inputs",
+    "binary_entropy",
     "class_balance",
     "class_confusion",
     "coral",
@@ -36,6 +47,8 @@ __all__ = [
     "full_precision",
     "gaussian_kernel",
     "gradient_penalty",
+    "group_means",
+    "hardened_inputs",
     "importance_weights",
     "inverted_label_loss",
     "joint_mmd",
@@ -47,9 +60,14 @@ __all__ = [
     "mmd",
     "moving_centroids",
     "non_gaussianity",
+    "one_vs_all_loss",
+    "pairwise_coral",
     "reconstruction_loss",
+    "sharedness",
     "sliced_wasserstein",
+    "spread_weights",
     "stepwise_norm_loss",
+    "view_consistency",
     "virtual_adversarial_loss",
     "wasserstein_distance",
     "weighted_mmd",

@@ -6,13 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lightning_da.losses.classification import weighted_mean
 from lightning_da.losses.precision import full_precision
-
-
-def _weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
-    if weights is None:
-        return values.mean()
-    return (weights * values).sum() / weights.detach().sum().clamp(min=1e-12)
 
 
 @full_precision
@@ -23,8 +18,8 @@ def domain_loss(
 
     Weights are normalised within their domain.
     """
-    source_term = _weighted_mean(F.softplus(-source), source_weights)
-    target_term = _weighted_mean(F.softplus(target), target_weights)
+    source_term = weighted_mean(F.softplus(-source), source_weights)
+    target_term = weighted_mean(F.softplus(target), target_weights)
     return (source_term + target_term) / 2
 
 

@@ -10,9 +10,17 @@ from lightning_da.losses.precision import full_precision
 
 
 @full_precision
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """Mean cross-entropy against class indices."""
-    return F.cross_entropy(logits, labels)
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Mean cross-entropy against class indices, optionally with a weight for each sample."""
+    if weights is None:
+        return F.cross_entropy(logits, labels)
+    return weighted_mean(F.cross_entropy(logits, labels, reduction="none"), weights)
+
+
+def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    if weights is None:
+        return values.mean()
+    return (weights * values).sum() / weights.detach().sum().clamp(min=1e-12)
 
 
 @full_precision

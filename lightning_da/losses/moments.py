@@ -32,3 +32,28 @@ def moving_centroids(old: Tensor, features: Tensor, labels: Tensor, decay: float
     means = torch.zeros_like(old).index_add(0, labels, features) / counts.clamp(min=1)
     moved = decay * old + (1 - decay) * means
     return torch.where(counts > 0, moved, old) if keep_absent else moved
+
+
+@full_precision
+def group_means(values: Tensor, groups: Tensor, num_groups: int) -> Tensor:
+    """The mean of each group's values or rows, and 0 for a group without any."""
+    members = _memberships(groups, num_groups).to(values.dtype)
+    return (members / members.sum(1, keepdim=True).clamp(min=1)) @ values
+
+
+@full_precision
+def pairwise_coral(features: Tensor, domains: Tensor, num_domains: int) -> Tensor:
+    """The mean over pairs of domains of ‖μ − μ′‖²/d + ‖Σ − Σ′‖²_F/d². Domains with under two rows are left out."""
+    members, means = _memberships(domains, num_domains), group_means(features, domains, num_domains)
+    centred, counts = features - means[domains], members.sum(1)
+    covariances = (members[:, None] * centred.T) @ centred / (counts - 1).clamp(min=1)[:, None, None]
+    present = (counts > 1).to(features.dtype)
+    number = present.sum().clamp(min=2)
+    # The mean squared distance over pairs is twice the unbiased variance.
+    moments = (moment.flatten(1) for moment in (means, covariances))
+    variances = [present @ (moment - present @ moment / number).square().mean(1) / (number - 1) for moment in moments]
+    return 2 * (variances[0] + variances[1]) * (present.sum() > 1)
+
+
+def _memberships(groups: Tensor, num_groups: int) -> Tensor:
+    return groups == torch.arange(num_groups, device=groups.device)[:, None]

@@ -1,9 +1,11 @@
 """One file per paper."""
 
 from lightning_da.methods.adda import ADDA
+from lightning_da.methods.adversarial_augmentation import AdversarialAugmentation
 from lightning_da.methods.afn import AFN
 from lightning_da.methods.bcdm import BCDM
 from lightning_da.methods.cdan import CDAN
+from lightning_da.methods.closed_form import ClosedForm
 from lightning_da.methods.coda import CoDA
 from lightning_da.methods.coral import CORAL
 from lightning_da.methods.dan import DAN
@@ -11,6 +13,7 @@ from lightning_da.methods.dann import DANN
 from lightning_da.methods.ddc import DDC
 from lightning_da.methods.dsan import CMMD, DSAN
 from lightning_da.methods.dsn import DSN
+from lightning_da.methods.fine_tune import FineTune
 from lightning_da.methods.hda import HDA
 from lightning_da.methods.iwan import IWAN
 from lightning_da.methods.jan import JAN
@@ -18,10 +21,17 @@ from lightning_da.methods.mada import MADA
 from lightning_da.methods.mcc import MCC
 from lightning_da.methods.mcd import MCD
 from lightning_da.methods.mdd import MDD
+from lightning_da.methods.mixstyle import MixStyle
 from lightning_da.methods.mstn import MSTN
-from lightning_da.methods.source_only import SourceOnly
+from lightning_da.methods.multi_source import GroupDRO, MultiCORAL, MultiDANN
+from lightning_da.methods.ovanet import OVANet
+from lightning_da.methods.pada import PADA
+from lightning_da.methods.randconv import RandConv
+from lightning_da.methods.source_free import AdaBN, Tent
+from lightning_da.methods.source_only import ERM, SourceOnly
 from lightning_da.methods.swd import SWD
 from lightning_da.methods.toalign import ToAlign
+from lightning_da.methods.uan import UAN
 from lightning_da.methods.vada import DIRTT, VADA
 from lightning_da.methods.wdan import WDAN
 from lightning_da.methods.wdgrl import WDGRL
@@ -39,6 +49,7 @@ __all__ = [
     "DIRTT",
     "DSAN",
     "DSN",
+    "ERM",
     "HDA",
     "IWAN",
     "JAN",
@@ -47,11 +58,24 @@ __all__ = [
     "MCD",
     "MDD",
     "MSTN",
+    "PADA",
     "SWD",
+    "UAN",
     "VADA",
     "WDAN",
     "WDGRL",
+    "AdaBN",
+    "AdversarialAugmentation",
+    "ClosedForm",
     "CoDA",
+    "FineTune",
+    "GroupDRO",
+    "MixStyle",
+    "MultiCORAL",
+    "MultiDANN",
+    "OVANet",
+    "RandConv",
     "SourceOnly",
+    "Tent",
     "ToAlign",
 ]

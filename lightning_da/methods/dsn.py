@@ -23,7 +23,7 @@ class DSN(DANN):
     f is the shared encoder's code and r the private one's. As in the authors' code, L_difference centres and
     normalises both. L_reconstruction is a mean over samples, so their α of 0.01 at batch 32 is 0.64 here. The last
     three terms start after a share of the run, not after 10,000 steps. Images over 32 px are rebuilt at 32 px and
-    scaled up, and any other input is treated as a vector.
+    scaled up, and any other input is treated as a vector. The private encoders pool before BatchNorm, which is quicker.
 
     Args:
         similarity: A discriminator behind a constant gradient reversal, or MMD² under 19 fixed kernels.
@@ -54,6 +54,8 @@ class DSN(DANN):
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         self.private = nn.ModuleDict({side: private_encoder(shape, self.num_features) for side in ("source", "target")})
         self.decoder = decoder(shape, self.num_features)
+        for network in (self.private, self.decoder):
+            nn.utils.convert_conv2d_weight_memory_format(network, torch.channels_last)
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch

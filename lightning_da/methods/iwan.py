@@ -5,7 +5,7 @@ from torch import Tensor
 from lightning_da.core import ClassMeans, JointBatch, Method
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, entropy, importance_weights
-from lightning_da.networks import Snapshot, evaluating
+from lightning_da.networks import Snapshot, evaluating, without_dropout
 
 
 class IWAN(Method):
@@ -73,7 +73,8 @@ class IWAN(Method):
         elif self.stage == 0:
             self.update(self.source_loss(self.head(self.encoder(x_s)), y_s), self.encoder, self.head)
         else:
-            f_s, (_, f_t) = self.source_encoder(x_s), self.both(self.encoder, x_s, x_t, only="target")
+            with without_dropout(self.encoder):  # The source's encoder has none, so it would give the target away.
+                f_s, (_, f_t) = self.source_encoder(x_s), self.both(self.encoder, x_s, x_t, only="target")
             with evaluating(self.head):
                 logits_t = self.head(f_t)
             loss = self.alignment(f_s, y_s, f_t) + self.ramp * self.target_entropy(logits_t)

@@ -17,14 +17,23 @@ class MADA(Method):
 
     Args:
         domain_weight: w.
+        detach_probabilities: The paper's objective does not. Detached, D_c can tell the target by its lower
+            confidence, which the encoder then cannot raise, and training may diverge.
         discriminator: Each D_c's hidden layers, without BatchNorm. The paper's have 1.3 million weights per class.
     """
 
     default_layers: ClassVar = {"bottleneck": "fc256"}
 
-    def __init__(self, *, domain_weight: float = 0.3, discriminator: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        domain_weight: float = 0.3,
+        detach_probabilities: bool = True,
+        discriminator: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.domain_weight = domain_weight
+        self.domain_weight, self.detach_probabilities = domain_weight, detach_probabilities
         hidden = self.layers["discriminator"] if discriminator is None else discriminator
         self.discriminators = StackedDense(self.num_classes, self.num_features, f"{hidden} fc1")
 
@@ -38,7 +47,8 @@ class MADA(Method):
         self.update(source + self.domain_weight * self.num_classes * mean_over_classes)
 
     def by_class(self, features: Tensor, logits: Tensor) -> Tensor:
-        return logits.detach().softmax(1).to(features.dtype)[:, :, None] * features[:, None]
+        logits = logits.detach() if self.detach_probabilities else logits
+        return logits.softmax(1).to(features.dtype)[:, :, None] * features[:, None]
 
     def judge(self, u: Tensor) -> Tensor:
         """From (samples, classes, width) to one logit per sample and class."""

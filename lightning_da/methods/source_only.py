@@ -4,11 +4,17 @@ from lightning_da.core import JointBatch, Method
 class SourceOnly(Method):
     """The baseline: cross-entropy on the source, and no adaptation.
 
-    The target never enters the network in training, so it cannot move BatchNorm's statistics either.
+    The target never enters the network in training, so it cannot move BatchNorm's statistics either. With
+    `labelled_weight=1` it trains on the source and the labelled target samples together.
     """
 
     uses_target = False
+    default_labelled_weight = 0.0
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, _ = batch
         self.update(self.source_loss(self.head(self.encoder(x_s)), y_s))
+
+
+class ERM(SourceOnly):
+    """Empirical risk minimisation: SourceOnly under its name in domain generalization. Each source weighs the same."""

@@ -13,6 +13,9 @@ class Accuracies(Metric):
     The class mean covers the classes that occur among the labels. The stock macro average also counts a class that
     is merely predicted, which is wrong for a target with fewer classes than the source. A negative label means
     "unlabelled". The label `num_classes` stands for every class that the model does not know.
+
+    If that label occurs, there are three more: `known_accuracy`, the class mean over the other labels;
+    `unknown_accuracy`, the share of its samples that are predicted as it; and their harmonic mean, `h_score`.
     """
 
     full_state_update = False
@@ -28,13 +31,16 @@ class Accuracies(Metric):
     def update(self, logits: Tensor, labels: Tensor) -> None:
         slots = labels.clamp(0, self.num_classes)
         self.total.index_add_(0, slots, (labels >= 0).long())
-        self.correct.index_add_(0, slots, (logits.argmax(1) == labels).long())
+        self.correct.index_add_(0, slots, (logits.argmax(1) == labels.clamp(max=self.num_classes)).long())
 
     def compute(self) -> dict[str, Tensor]:
         present = self.total > 0
         if not present.any():
             return {}
-        return {
-            "accuracy": self.correct.sum() / self.total.sum(),
-            "class_mean_accuracy": (self.correct[present] / self.total[present]).mean(),
-        }
+        by_class = self.correct[present] / self.total[present]
+        scores = {"accuracy": self.correct.sum() / self.total.sum(), "class_mean_accuracy": by_class.mean()}
+        if present[-1] and len(by_class) > 1:
+            known, unknown = by_class[:-1].mean(), by_class[-1]
+            h_score = 2 * known * unknown / (known + unknown).clamp(min=1e-12)
+            scores |= {"known_accuracy": known, "unknown_accuracy": unknown, "h_score": h_score}
+        return scores

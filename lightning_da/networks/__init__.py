@@ -4,11 +4,13 @@ from lightning_da.networks.autoencoders import decoder, private_encoder
 from lightning_da.networks.backbones import build_backbone
 from lightning_da.networks.conditioning import MultilinearMap, class_gradient, task_relevant
 from lightning_da.networks.dense import Committee, Dense, StackedDense
-from lightning_da.networks.frozen import Frozen, Snapshot, evaluating, has_lazy_layers
+from lightning_da.networks.fitted import FittedLayers
+from lightning_da.networks.frozen import Frozen, Snapshot, evaluating, has_lazy_layers, without_dropout
 from lightning_da.networks.heuristic import HeuristicHead
 from lightning_da.networks.preprocessing import ImageSpec, Preprocess, fit_images
 from lightning_da.networks.reversal import reverse_gradient
 from lightning_da.networks.small import BUILT_IN, SMALL_LAYERS, Backbone
+from lightning_da.networks.styles import early_stages, mix_styles, random_convolution
 from lightning_da.networks.twins import TwinEncoder, TwinHead
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "Backbone",
     "Committee",
     "Dense",
+    "FittedLayers",
     "Frozen",
     "HeuristicHead",
     "ImageSpec",
@@ -29,10 +32,14 @@ __all__ = [
     "build_backbone",
     "class_gradient",
     "decoder",
+    "early_stages",
     "evaluating",
     "fit_images",
     "has_lazy_layers",
+    "mix_styles",
     "private_encoder",
+    "random_convolution",
     "reverse_gradient",
     "task_relevant",
+    "without_dropout",
 ]

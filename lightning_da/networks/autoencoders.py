@@ -19,7 +19,7 @@ def private_encoder(shape: Sequence[int], width: int) -> nn.Module:
     network = nn.Sequential(nn.AdaptiveAvgPool2d(sides) if sides != tuple(shape[1:]) else nn.Identity())
     for inputs, outputs in ((channels, 32), (32, 64)):
         convolution = nn.Conv2d(inputs, outputs, 5, padding=2)
-        network.extend([convolution, nn.BatchNorm2d(outputs), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()])
+        network.extend([convolution, nn.MaxPool2d(2, ceil_mode=True), nn.BatchNorm2d(outputs), nn.ReLU()])
     positions = math.prod(math.ceil(side / 4) for side in sides)
     return network.extend([nn.Flatten(), Dense(64 * positions, f"fc{width} bn relu")])
 

@@ -1,7 +1,7 @@
 """Running a network without changing it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from functools import partial
 
@@ -20,6 +20,12 @@ def evaluating(*networks: nn.Module) -> Iterator[None]:
     finally:
         for layer in training:
             layer.training = True
+
+
+def without_dropout(*networks: nn.Module) -> AbstractContextManager[None]:
+    """Turn dropout off, and leave BatchNorm as it is."""
+    kinds = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+    return evaluating(*(layer for network in networks for layer in network.modules() if isinstance(layer, kinds)))
 
 
 class Frozen(nn.Module):

@@ -101,6 +101,15 @@ def mcd_svhn() -> Backbone:
     return _digit_backbone(layers, 3072, 32, 3, head="fc2048 bn relu", discriminator="fc1024 relu fc1024 relu")
 
 
+def small_vgg() -> Backbone:
+    """Five 3 × 3 convolutions with BatchNorm: our own, for digits of any colour."""
+    layers: list[nn.Module] = []
+    for inputs, outputs, pooled in ((3, 32, False), (32, 32, True), (32, 64, False), (64, 64, True), (64, 128, False)):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=int(inputs == 3), bias=False), *[nn.MaxPool2d(2)] * pooled]
+        layers += [nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return _digit_backbone([*layers, nn.Flatten()], 512, 28, 3, "drop0.2 fc128 bn relu drop", "fc256 relu fc256 relu")
+
+
 class _GaussianNoise(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x + torch.randn_like(x) if self.training else x
@@ -155,5 +164,6 @@ def cnn1d() -> Backbone:
 
 
 BUILT_IN: dict[str, Callable[[], Backbone]] = {
-    build.__name__: build for build in (lenet, dtn, dann_mnist, dann_svhn, mcd_usps, mcd_svhn, vada, mlp, cnn1d)
+    build.__name__: build
+    for build in (lenet, dtn, dann_mnist, dann_svhn, mcd_usps, mcd_svhn, vada, small_vgg, mlp, cnn1d)
 }

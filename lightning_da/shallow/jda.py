@@ -1,6 +1,8 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from lightning_da.shallow.base import Domain
+from lightning_da.shallow.layers import Layer, through
 from lightning_da.shallow.subspace import Kernel, SubspaceAdapter, discrepancy_vectors, scatter, top_eigenvectors
 
 
@@ -33,8 +35,8 @@ class JDA(SubspaceAdapter):
         self.n_components, self.regularization, self.max_iter = n_components, regularization, max_iter
         self.kernel, self.gamma = kernel, gamma
 
-    def _fit(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        phi = self._lifted(np.concatenate([source, target]))
+    def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        phi = through(self._lifting(), np.concatenate([source, target]))
         variance, labels = scatter(phi), None
         for rounds_left in reversed(range(self.max_iter)):
             vectors = discrepancy_vectors(self.source_labels_, labels, len(target))
@@ -49,8 +51,8 @@ class JDA(SubspaceAdapter):
                     break
         return z_source
 
-    def _project(self, rows: np.ndarray, domain: str) -> np.ndarray:
-        return normalize(self._lifted(rows) @ self.components_)
+    def _projection(self, domain: Domain) -> Layer:
+        return Layer(self.components_, np.zeros(self.components_.shape[1]), "unit")
 
 
 class TCA(JDA):

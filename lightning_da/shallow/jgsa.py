@@ -2,6 +2,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from sklearn.preprocessing import KernelCenterer
 
+from lightning_da.shallow.base import Domain
+from lightning_da.shallow.layers import Layer, through
 from lightning_da.shallow.subspace import Kernel, SubspaceAdapter, discrepancy_vectors, scatter, top_eigenvectors
 
 
@@ -41,9 +43,9 @@ class JGSA(SubspaceAdapter):
         self.target_variance, self.discrimination = target_variance, discrimination
         self.kernel, self.gamma = kernel, gamma
 
-    def _fit(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         labels, m, n = self._nearest(source, target), len(source), len(target)
-        phi = self._lifted(np.concatenate([source, target]))
+        phi = through(self._lifting(), np.concatenate([source, target]))
         self.centerer_ = None if self.kernel == "primal" else KernelCenterer().fit(phi)
         phi = phi if self.centerer_ is None else self.centerer_.transform(phi)
         source, target, width = phi[:m], phi[m:], phi.shape[1]
@@ -68,6 +70,9 @@ class JGSA(SubspaceAdapter):
                 break
         return z_source
 
-    def _project(self, rows: np.ndarray, domain: str) -> np.ndarray:
-        phi = self._lifted(rows)
-        return (phi if self.centerer_ is None else self.centerer_.transform(phi)) @ self.components_[domain]
+    def _projection(self, domain: Domain) -> Layer:
+        components = self.components_[domain]
+        if self.centerer_ is None:
+            return Layer(components, np.zeros(components.shape[1]))
+        centred = components - components.mean(0)  # Centring the kernel is affine too.
+        return Layer(centred, -self.centerer_.K_fit_rows_ @ centred)

@@ -1,17 +1,17 @@
 """What the closed-form methods share: a projection of both domains, and the nearest source neighbour within it."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import pairwise_distances_argmin, pairwise_kernels
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
-from sklearn.utils.validation import check_array, check_is_fitted, check_X_y
 
 from lightning_da.errors import UsageError
+from lightning_da.shallow.base import Adapter, Domain
+from lightning_da.shallow.layers import UNIT, Layer
 
 Kernel = Literal["primal", "linear", "rbf"]
 
@@ -19,18 +19,31 @@ Kernel = Literal["primal", "linear", "rbf"]
 MAX_SIDE = 10_000
 
 
-class SubspaceAdapter(ClassifierMixin, BaseEstimator):
+class SubspaceAdapter(Adapter):
     """Rows are scaled to unit length, projected, and labelled by their nearest source row."""
 
     kernel: Kernel
     gamma: float
     _projections = 1
+    _dtype = np.float64
 
-    def fit(self, X_source: ArrayLike, y_source: ArrayLike, X_target: ArrayLike) -> Self:
-        source, y = check_X_y(X_source, y_source, dtype=np.float64)
-        self.n_features_in_ = source.shape[1]
-        self.classes_, self.source_labels_ = np.unique(y, return_inverse=True)
-        source, target = normalize(source), self._unit_rows(X_target)
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The classes of target samples."""
+        projected = self.transform(X)
+        return self.classes_[self._nearest(self.source_embedding_, projected)]
+
+    def encoder(self, domain: Domain) -> list[Layer]:
+        return [UNIT, *self._lifting(), self._projection(domain)]
+
+    def head(self) -> list[Layer]:
+        """Minus the squared distance to each source row, but for a term that all share."""
+        by_class = [self.source_embedding_[self.source_labels_ == label] for label in range(len(self.classes_))]
+        longest = max(map(len, by_class))
+        rows = np.concatenate([np.resize(rows, (longest, rows.shape[1])) for rows in by_class])
+        sharpness = 10 / max(self.source_embedding_.var(0).sum(), 1e-30)
+        return [Layer(2 * sharpness * rows.T, -sharpness * np.square(rows).sum(1))]
+
+    def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
         settings = [value for name, value in self.get_params().items() if name != "kernel"]
         if self.kernel not in get_args(Kernel) or min(settings) <= 0:
             raise UsageError(f"{self} needs positive settings, and the kernel primal, linear or rbf.")
@@ -40,42 +53,28 @@ class SubspaceAdapter(ClassifierMixin, BaseEstimator):
                 f"This needs an eigenproblem of side {side:,}, past the limit of {MAX_SIDE:,}. "
                 "The primal form grows with the features, and a kernel with the rows: take the other, or use fewer."
             )
+        source, target = normalize(source), normalize(target)
         self.training_rows_ = None if self.kernel == "primal" else np.concatenate([source, target])
-        self.source_embedding_ = self._fit(source, target)
-        return self
+        self.source_embedding_ = self._solve(source, target)
 
-    def transform(self, X: ArrayLike, domain: Literal["source", "target"] = "target") -> np.ndarray:
-        """Project samples of this domain, new ones too."""
-        check_is_fitted(self)
-        rows = self._unit_rows(X)
-        return np.concatenate([self._project(chunk, domain) for chunk in np.array_split(rows, len(rows) // 4096 + 1)])
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The classes of target samples."""
-        projected = self.transform(X)
-        return self.classes_[self._nearest(self.source_embedding_, projected)]
-
-    def _fit(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Learn the projection, and return the projected source."""
         raise NotImplementedError
 
-    def _project(self, rows: np.ndarray, domain: str) -> np.ndarray:
+    def _projection(self, domain: Domain) -> Layer:
         raise NotImplementedError
 
-    def _lifted(self, rows: np.ndarray) -> np.ndarray:
-        """The rows themselves, or their kernel values against the training rows."""
-        if self.training_rows_ is None:
-            return rows
-        return pairwise_kernels(rows, self.training_rows_, self.kernel, filter_params=True, gamma=self.gamma)
+    def _lifting(self) -> list[Layer]:
+        """From unit rows to their kernel values against the training rows, if there is a kernel."""
+        rows = self.training_rows_
+        if rows is None:
+            return []
+        if self.kernel == "linear":
+            return [Layer(rows.T, np.zeros(len(rows)))]
+        return [Layer(2 * self.gamma * rows.T, -self.gamma * (1 + np.square(rows).sum(1)), "exp")]
 
     def _nearest(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return self.source_labels_[pairwise_distances_argmin(target, source)]
-
-    def _unit_rows(self, X: ArrayLike) -> np.ndarray:
-        rows = check_array(X, dtype=np.float64)
-        if rows.shape[1] != self.n_features_in_:
-            raise UsageError(f"Got {rows.shape[1]} features, but the source has {self.n_features_in_}.")
-        return normalize(rows)
 
 
 def discrepancy_vectors(source_labels: np.ndarray, target_labels: np.ndarray | None, num_target: int) -> Any:

@@ -1,7 +1,6 @@
 """Runs a plan's methods × tasks × seeds, and records each run."""
 
 import gc
-import logging
 import platform
 import time
 from collections import defaultdict
@@ -16,7 +15,7 @@ from lightning import Callback, Trainer
 from lightning_da import configs
 from lightning_da.callbacks import SELECTION_SCORES, LabelFreeScores
 from lightning_da.errors import UsageError
-from lightning_da.workflows.environment import prepare_process
+from lightning_da.workflows.environment import prepare_process, without_routine_messages
 from lightning_da.workflows.plan import Plan, Run
 from lightning_da.workflows.results import Record, Results, accuracy, comparison_table
 from lightning_da.workflows.training import run_cli
@@ -30,10 +29,10 @@ _QUIET = [
     "--trainer.enable_model_summary=false",
     "--data.validate_on_test=true",
 ]
-_ROUTINE = ("GPU available", "TPU available", "Using bfloat16", "Seed set", "`Trainer.fit` stopped")
 _RECORDED = {f"val/{name}": name for name in (*SELECTION_SCORES, "a_distance")} | {
     "val/target_test_oracle_accuracy": "test_accuracy",
     "val/target_test_oracle_class_mean_accuracy": "test_class_mean_accuracy",
+    **{f"val/target_test_oracle_{name}": f"test_{name}" for name in ("h_score", "known_accuracy", "unknown_accuracy")},
 }
 
 
@@ -55,6 +54,8 @@ def compare(plan: Plan, out: Path) -> list[Run]:
     """Do the runs that `out` does not have yet, and return those that failed."""
     if plan.select not in SELECTION_SCORES:
         raise UsageError(f"select is {plan.select!r}. Choose from {', '.join(SELECTION_SCORES)}.")
+    if f"test_{plan.metric}" not in _RECORDED.values():
+        raise UsageError(f"metric is {plan.metric!r}. Choose accuracy, class_mean_accuracy or h_score.")
     out.mkdir(parents=True, exist_ok=True)
     results, runs, failed = Results(out), plan.runs(), []
     done = _done(results)
@@ -74,7 +75,7 @@ def compare(plan: Plan, out: Path) -> list[Run]:
             failed.append(run)
             outcome = f"failed: {record['error']}"
         else:
-            last = accuracy(record, "last")
+            last = accuracy(record, "last", plan.metric)
             outcome = f"{'no labels' if last is None else f'{last:.1f}%'} in {record['seconds']} s"
         print(f"[{number}/{len(runs)}] {run.method}, {run.task}, seed {run.seed}: {outcome}", flush=True)
     return failed
@@ -82,15 +83,14 @@ def compare(plan: Plan, out: Path) -> list[Run]:
 
 def run_command(name: str, out: Path | None, root: str | None, only_table: bool) -> None:
     prepare_process()
-    for logger in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
-        logging.getLogger(logger).addFilter(lambda record: not record.getMessage().startswith(_ROUTINE))
     path = configs.find(name)
     plan, out = Plan.read(path, root), out or Path("runs", path.stem)
-    failed = [] if only_table else compare(plan, out)
+    with without_routine_messages():
+        failed = [] if only_table else compare(plan, out)
     print(f"\n{comparison_table(plan, Results(out))}\n")
     print(
-        "Target accuracy in percent, mean ± standard deviation over seeds. Tasks and Last use the last checkpoint. "
-        "Oracle picks it with the target's labels, which real use cannot."
+        f"Target {plan.metric} in percent, mean ± standard deviation over seeds. Tasks and Last use the last "
+        "checkpoint. Oracle picks it with the target's labels, which real use cannot."
     )
     if failed:
         raise UsageError(

@@ -4,6 +4,8 @@ import ctypes
 import logging
 import platform
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -21,6 +23,7 @@ _IDLE_WARNINGS = (
     r"LightningCLI's args parameter",
     r"The number of training batches",
 )
+_ROUTINE = ("GPU available", "TPU available", "Using bfloat16", "Seed set", "`Trainer.fit` stopped")
 
 
 def best_precision(accelerator: object = "auto") -> str:
@@ -36,8 +39,7 @@ def best_precision(accelerator: object = "auto") -> str:
 
 
 def prepare_process() -> None:
-    for message in _IDLE_WARNINGS:
-        warnings.filterwarnings("ignore", message)
+    _ignore_idle_warnings()
     warnings.filterwarnings("ignore", module="lightning.pytorch.cli", category=DeprecationWarning)
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_not_advertisement)
     if platform.libc_ver()[0] == "glibc":
@@ -45,6 +47,32 @@ def prepare_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+
+
+@contextmanager
+def without_routine_messages() -> Iterator[None]:
+    """For workflows that run Trainers of their own, about which the user has chosen nothing."""
+    loggers = [
+        logging.getLogger(f"lightning.{name}") for name in ("pytorch.utilities.rank_zero", "fabric.utilities.seed")
+    ]
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return _is_not_advertisement(record) and not record.getMessage().startswith(_ROUTINE)
+
+    for logger in loggers:
+        logger.addFilter(is_news)
+    try:
+        with warnings.catch_warnings():
+            _ignore_idle_warnings()
+            yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_news)
+
+
+def _ignore_idle_warnings() -> None:
+    for message in _IDLE_WARNINGS:
+        warnings.filterwarnings("ignore", message)
 
 
 def _is_not_advertisement(record: logging.LogRecord) -> bool:

@@ -33,15 +33,20 @@ class Plan:
         tasks: Each column's options, where `source` is short for `data.source`, and so on.
         seeds: Each method runs on each task once per seed.
         options: For every run. A method's and a task's own take precedence.
-        select: The score that chooses the checkpoint of the label-free column.
+        leave_one_out: Domains, each of which makes a task as the target, with all the others as sources.
+        select: The score that chooses the checkpoint of the label-free column. Default: class_ami, or with
+            `leave_one_out` source_accuracy, which never looks at the target.
+        metric: What the table shows.
         published: Figures from the literature, by method and then by task or "mean".
     """
 
     methods: dict[str, dict[str, Any]]
-    tasks: dict[str, dict[str, Any]]
+    tasks: dict[str, dict[str, Any]] = field(default_factory=dict)
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     options: dict[str, Any] = field(default_factory=dict)
-    select: str = "class_ami"
+    leave_one_out: list[str] = field(default_factory=list)
+    select: str = ""
+    metric: str = "accuracy"
     published: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
@@ -51,9 +56,10 @@ class Plan:
         except yaml.YAMLError as error:
             raise UsageError(f"{path} is not valid YAML: {error}") from error
         keys = [item.name for item in fields(cls)]
-        if not isinstance(stored, dict) or stored.keys() - keys or not (stored.get("methods") and stored.get("tasks")):
+        known = isinstance(stored, dict) and not stored.keys() - keys
+        if not (known and stored.get("methods") and (stored.get("tasks") or stored.get("leave_one_out"))):
             found = some(stored, 8) if isinstance(stored, dict) else "no keys"
-            raise UsageError(f"{path} has {found}. A plan needs methods and tasks, and may have {some(keys[2:])}.")
+            raise UsageError(f"{path} has {found}. A plan needs methods and tasks, and may have {some(keys[2:], 8)}.")
         plan = cls(**stored)
         try:
             plan._spell_out(path.parent, root)
@@ -77,11 +83,17 @@ class Plan:
         self.methods = {str(name): spelt(options or name) for name, options in methods.items()}
         self.options = spelt(self.options) | ({"data.root": root} if root else {})
         self.seeds = list(dict.fromkeys(map(int, self.seeds)))
+        self.select = self.select or ("source_accuracy" if self.leave_one_out else "class_ami")
+        if not isinstance(self.leave_one_out, list) or len(set(self.leave_one_out)) == 1:
+            raise UsageError(f"leave_one_out is {self.leave_one_out}. List two domains or more.")
+        for left_out in self.leave_one_out:
+            sources = [domain for domain in self.leave_one_out if domain != left_out]
+            self.tasks[f"→{left_out}"] = {"source": sources, "target": left_out}
         self.tasks = {
             str(name): {key if "." in key or key == "data" else f"data.{key}": value for key, value in options.items()}
             for name, options in self.tasks.items()
         }
-        if BASELINE not in map(_class_name, self.methods.values()):
+        if {BASELINE, "ERM"}.isdisjoint(map(_class_name, self.methods.values())):
             # The first method's recipe, less what is particular to that method.
             self.methods = {BASELINE: {**next(iter(self.methods.values())), "baseline": BASELINE}, **self.methods}
 
@@ -99,6 +111,8 @@ class Plan:
             f"--{'model' if key == 'baseline' else key}={value if isinstance(value, str | Path) else json.dumps(value)}"
             for key, value in options
         ]
+        if "baseline" in self.methods[method]:  # These are the base class's, so SourceOnly would inherit them.
+            arguments += ["--model.target_losses=null", "--model.labelled_weight=null"]
         contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
         return Run(method, task, seed, arguments, hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16])
 

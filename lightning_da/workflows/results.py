@@ -53,11 +53,11 @@ class Results:
         return found
 
 
-def accuracy(record: Record, rule: str) -> float | None:
-    """Test accuracy in percent at the "last" validation, the "oracle" one, or the best by a label-free score."""
+def accuracy(record: Record, rule: str, metric: str = "accuracy") -> float | None:
+    """The test metric in percent at the "last" validation, the "oracle" one, or the best by a label-free score."""
     history = record["history"]
-    accuracies = history.get("test_accuracy")
-    scores = history.get({"last": "step", "oracle": "test_accuracy"}.get(rule, rule))
+    accuracies = history.get(f"test_{metric}")
+    scores = history.get({"last": "step", "oracle": f"test_{metric}"}.get(rule, rule))
     if not accuracies or not scores:
         return None
     # Among equal scores the latest wins.
@@ -76,8 +76,8 @@ def comparison_table(plan: Plan, results: Results) -> str:
         published = plan.published.get(method, {})
         row = [method]
         for task, runs in zip(tasks, by_task, strict=True) if len(tasks) > 1 else ():
-            row.append(_summary([runs], "last", plan.seeds) + (f" [{published[task]}]" if task in published else ""))
-        row += [_summary(by_task, rule, plan.seeds) for rule in ("last", plan.select, "oracle")]
+            row.append(_summary([runs], "last", plan) + (f" [{published[task]}]" if task in published else ""))
+        row += [_summary(by_task, rule, plan) for rule in ("last", plan.select, "oracle")]
         if plan.published:
             row.append(str(published.get("mean", published.get(tasks[0], "–") if len(tasks) == 1 else "–")))
         seconds = [record["seconds"] for runs in by_task for record in runs.values()]
@@ -85,9 +85,12 @@ def comparison_table(plan: Plan, results: Results) -> str:
     return markdown(header, rows)
 
 
-def _summary(by_task: Sequence[dict[int, Record]], rule: str, seeds: Sequence[int]) -> str:
+def _summary(by_task: Sequence[dict[int, Record]], rule: str, plan: Plan) -> str:
     """Mean ± standard deviation over the seeds that have every task."""
-    by_seed = [[accuracy(runs[seed], rule) if seed in runs else None for runs in by_task] for seed in seeds]
+    seeds = plan.seeds
+    by_seed = [
+        [accuracy(runs[seed], rule, plan.metric) if seed in runs else None for runs in by_task] for seed in seeds
+    ]
     means = [fmean(filter(lambda value: value is not None, values)) for values in by_seed if None not in values]  # type: ignore[arg-type]
     if not means:
         return "–"

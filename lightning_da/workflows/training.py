@@ -119,6 +119,8 @@ class AdaptationCLI(LightningCLI):
         arguments = vars(parser.instantiate_classes(Namespace(model=given.clone())).model) | chosen.get(
             "dict_kwargs", {}
         )
+        if not checkpoint and arguments.get("checkpoint"):  # That model has the count, and there may be no source.
+            return method(**arguments)
         if not checkpoint:
             if not hasattr(self.datamodule, "num_classes"):
                 raise UsageError(f"{type(self.datamodule).__name__} needs an attribute num_classes.")

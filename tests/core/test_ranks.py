@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import torch
 
-from lightning_da import DANN, MCD
-from lightning_da.callbacks import LabelFreeScores, PredictionWriter
+from lightning_da import DANN, MCD, SourceOnly
+from lightning_da.callbacks import LabelFreeScores, LabelShift, PredictionWriter
 from tests import two_ranks
 from tests.toys import METHODS, assert_same_state, blob_data, blobs, trainer
 
@@ -34,7 +34,7 @@ def ranks(folder):
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize("name", [*(method.__name__ for method in METHODS), "frozen", "overflow"])
+@pytest.mark.parametrize("name", [*(method.__name__ for method in METHODS), "frozen", "closed form", "overflow"])
 def test_ranks_end_with_the_same_weights_and_buffers(ranks, name):
     assert_same_state(ranks[0][name], ranks[1][name])
 
@@ -74,6 +74,12 @@ def test_metrics_and_predictions_count_each_sample_once(ranks, folder, count):
 
 def test_predictions_from_an_own_loader_are_in_order(folder):
     pd.testing.assert_frame_equal(pd.read_csv(folder / "own.csv"), pd.read_csv(folder / "11.csv"), atol=2e-4)
+
+
+def test_label_shift_is_estimated_from_all_ranks(ranks):
+    shift = LabelShift()
+    trainer(callbacks=[shift]).test(two_ranks.deterministic(SourceOnly), blob_data(), verbose=False)
+    assert ranks[0]["frequencies"] == ranks[1]["frequencies"] == pytest.approx(shift.frequencies, abs=1e-3)
 
 
 def test_plots_are_drawn_from_two_ranks(folder):

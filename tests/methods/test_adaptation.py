@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset
 
-from lightning_da import AFN, CORAL, DANN, IWAN, SourceOnly
+from lightning_da import AFN, CORAL, DANN, IWAN, PADA, UAN, AdaBN, OVANet, SourceOnly, Tent
 from lightning_da.datamodules import DomainDataModule
 from tests.toys import METHODS, trainer
 
@@ -37,17 +37,31 @@ def trained(method, shift="pushed", classes=3, of=3, lr=0.02, bottleneck="fc32 r
 
 # CORAL cannot see a shift of the mean. AFN's term aligns nothing, so it runs with its paper's BatchNorm per domain.
 OWN_SHIFTS = {CORAL: {"shift": "stretched", "lr": 0.002}, AFN: {"lr": 0.001, "bottleneck": "fc32 bn relu l2drop"}}
+OWN_SHIFTS |= {method: {"bottleneck": "fc32 bn relu"} for method in (AdaBN, Tent)}
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if method.uses_target])
+@pytest.mark.parametrize("method", [method for method in METHODS if method.uses_target and not method.predicts_unknown])
 def test_beats_source_only(method):
     setting = OWN_SHIFTS.get(method, {})
     assert trained(method, **setting)[1] > trained(SourceOnly, **setting)[1] + 0.1
 
 
-@pytest.mark.parametrize("shared_encoder", [False, True])
-def test_iwan_weighs_absent_classes_down_and_is_not_below_dann(shared_encoder):
-    model, accuracy = trained(IWAN, classes=3, of=6, shared_encoder=shared_encoder)
+@pytest.mark.parametrize(("method", "options"), [(IWAN, {}), (IWAN, {"shared_encoder": True}), (PADA, {})])
+def test_partial_methods_weigh_absent_classes_down_and_are_not_below_dann(method, options):
+    model, accuracy = trained(method, classes=3, of=6, **options)
     weights = list(model.class_weights.values())
     assert sum(weights[3:]) < 0.5 * sum(weights[:3])
     assert accuracy >= trained(DANN, classes=3, of=6)[1]
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [(OVANet, {}), (UAN, {"shared_threshold": 0.2}), (SourceOnly, {"unknown_threshold": 0.95})]
+)
+def test_open_set_methods_reject_a_new_class(method, options):
+    data = DomainDataModule(domain(None, 4, 5), domain("none", 5, 5), batch_size=32)
+    model, runner = (
+        method(backbone="mlp", num_classes=4, bottleneck="fc32 relu", lr=0.02, **options),
+        trainer(max_steps=300),
+    )
+    runner.fit(model, data)
+    assert runner.test(model, data, verbose=False)[0]["test/target_h_score"] > 0.6

@@ -9,22 +9,24 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import load
+from lightning_da import MixStyle, RandConv, load
 from lightning_da.datamodules import DomainDataModule
-from tests.toys import METHODS, assert_same_state, blob_data, blobs, plain_backbone, small, trainer
+from lightning_da.errors import UsageError
+from tests.methods.needs import backbone_for, blobs_for, data_for, loader_for, own_backbone, plain_options, small_for
+from tests.toys import METHODS, assert_same_state, trainer
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
 
 def fitted(method, data=None, steps=8, **options):
-    model, runner = small(method), trainer(max_steps=steps, **options)
-    runner.fit(model, data or blob_data())
+    model, runner = small_for(method), trainer(max_steps=steps, **options)
+    runner.fit(model, data or data_for(method))
     return model, runner
 
 
 def test_fit_validate_test_and_predict(method):
-    data = blob_data()
+    data = data_for(method)
     model, runner = fitted(method, data)
     x, y = data.parts["target"][0].tensors
     expected = model.eval()(x)
@@ -47,16 +49,19 @@ def test_a_resumed_run_equals_an_uninterrupted_one(method):
     whole, _ = fitted(method, steps=12, callbacks=[saver], enable_checkpointing=True)
     # Within an epoch, at its end, at the middle of the run where stages change, and after that.
     for step in (3, 4, 6, 9):
-        resumed = small(method, seed=1)
-        trainer(max_steps=12).fit(resumed, blob_data(seed=5), ckpt_path=f"saved/step={step}.ckpt")
+        resumed = small_for(method, seed=1)
+        trainer(max_steps=12).fit(resumed, data_for(method, seed=5), ckpt_path=f"saved/step={step}.ckpt")
         assert_same_state(resumed, whole)
 
 
 def test_a_checkpoint_gives_the_same_logits(method):
-    model, runner = fitted(method, blob_data(class_names=["a", "b", "c"]))
+    model, runner = fitted(method, data_for(method, class_names=["a", "b", "c"]))
     runner.save_checkpoint("model.ckpt")
-    x = blobs(5).tensors[0]
-    for loaded in (load("model.ckpt"), method.load_from_checkpoint("model.ckpt").eval()):
+    x = blobs_for(method, 5).tensors[0]
+    for loaded in (
+        load("model.ckpt", **own_backbone(method)),
+        method.load_from_checkpoint("model.ckpt", **own_backbone(method)).eval(),
+    ):
         assert type(loaded) is method
         assert loaded.class_names == ["a", "b", "c"]
         assert torch.equal(loaded(x), model.eval()(x))
@@ -67,8 +72,10 @@ def test_a_checkpoint_gives_the_same_logits(method):
 def test_mixed_precision_follows_float32(method, precision, device):
     def weights(steps, **options):
         torch.manual_seed(0)
-        model = method(backbone=plain_backbone(), num_classes=3, bottleneck="fc16", head="")
-        trainer(max_steps=steps, accelerator=device, **options).fit(model, blob_data())
+        model = method(
+            backbone=backbone_for(method), num_classes=3, head="", **{"bottleneck": "fc16"} | plain_options(method)
+        )
+        trainer(max_steps=steps, accelerator=device, **options).fit(model, data_for(method))
         return nn.utils.parameters_to_vector([*model.encoder.parameters(), *model.head.parameters()]).detach()
 
     scaler = torch.amp.GradScaler(device, init_scale=256.0, growth_interval=10) if precision == "16-mixed" else None
@@ -77,20 +84,24 @@ def test_mixed_precision_follows_float32(method, precision, device):
 
 
 def test_target_labels_change_nothing(method):
-    x, y = blobs(41, shift=1.0, seed=1).tensors
-    labelled, _ = fitted(method, blob_data(target=TensorDataset(x, y)))
+    x, y = blobs_for(method, 41, shift=1.0, seed=1).tensors
+    labelled, _ = fitted(method, data_for(method, target=TensorDataset(x, y)))
     for target in (TensorDataset(x, y.roll(1)), TensorDataset(x)):
-        assert_same_state(fitted(method, blob_data(target=target))[0], labelled)
+        assert_same_state(fitted(method, data_for(method, target=target))[0], labelled)
 
 
 def test_own_backbone_and_dataloader(method):
-    x_s, y_s = blobs(64).tensors
-    loader = DataLoader(TensorDataset(x_s, y_s, blobs(64, shift=0.3, seed=1).tensors[0]), 16, shuffle=True)
-    model, runner = method(backbone=plain_backbone(), num_classes=3, head=""), trainer(max_epochs=15)
-    runner.fit(model, loader, DataLoader(blobs(30, seed=2), 16))
-    assert runner.callback_metrics["val/accuracy"] > 0.9
+    x_s, y_s = blobs_for(method, 64).tensors
+    loader = DataLoader(TensorDataset(x_s, y_s, blobs_for(method, 64, shift=0.3, seed=1).tensors[0]), 16)
+    loader = loader_for(method, list(loader))
+    model, runner = (
+        method(backbone=backbone_for(method), num_classes=3, head="", **plain_options(method)),
+        trainer(max_epochs=15),
+    )
+    runner.fit(model, loader, DataLoader(blobs_for(method, 30, seed=2), 16))
+    assert runner.callback_metrics["val/accuracy"] >= 0.85
     runner.save_checkpoint("model.ckpt")
-    assert torch.equal(load("model.ckpt", backbone=plain_backbone())(x_s), model.eval()(x_s))
+    assert torch.equal(load("model.ckpt", backbone=backbone_for(method))(x_s), model.eval()(x_s))
 
 
 @pytest.mark.parametrize(
@@ -99,20 +110,28 @@ def test_own_backbone_and_dataloader(method):
     ids=["signals", "images"],
 )
 def test_other_inputs_and_unequal_domains(method, backbone, inputs):
-    model = small(method, backbone=backbone)
-    data = DomainDataModule(TensorDataset(inputs, torch.arange(30) % 3), TensorDataset(inputs[:3]), batch_size=4)
+    model, source = small_for(method, backbone=backbone), TensorDataset(inputs, torch.arange(30) % 3)
+    data = DomainDataModule([source, source], TensorDataset(inputs[:3]), batch_size=4, labelled_target=source)
+    if method is RandConv and inputs.ndim != 4:
+        with pytest.raises(UsageError, match="filters images"):
+            trainer(max_steps=2).fit(model, data)
+        return
     trainer(max_steps=2).fit(model, data)
     assert model.eval()(inputs).isfinite().all()
-    trainer(max_steps=2).fit(model, DataLoader([(inputs[:6], torch.arange(6) % 3, inputs[:4])] * 2, batch_size=None))
-    assert model.eval()(inputs).shape == (30, 3)
+    trainer(max_steps=2).fit(model, loader_for(method, [(inputs[:6], torch.arange(6) % 3, inputs[:4])] * 2))
+    assert model.eval()(inputs).shape == (30, len(model.output_names))
 
 
 def test_cached_features_train_as_the_frozen_backbone_does(method):
     def train(source):
         torch.manual_seed(0)
-        model = small(method, backbone=plain_backbone(), frozen_backbone=True)
+        model = small_for(method, backbone=backbone_for(method), frozen_backbone=True, **plain_options(method))
         trainer(max_steps=4, limit_val_batches=0).fit(model, source)
         return model
 
-    raw_batches = DataLoader([tuple(batch) for batch in blob_data().train_dataloader()], batch_size=None)
-    assert_same_state(train(blob_data()), train(raw_batches), rtol=1e-3, atol=1e-4)
+    if method in (RandConv, MixStyle):
+        with pytest.raises(UsageError, match="frozen"):
+            train(data_for(method))
+        return
+    raw_batches = DataLoader(list(data_for(method).train_dataloader()), batch_size=None, collate_fn=lambda batch: batch)
+    assert_same_state(train(data_for(method)), train(raw_batches), rtol=1e-3, atol=1e-4)

@@ -111,3 +111,16 @@ def test_every_shipped_plan_has_its_results(name):
     plan = Plan.read(configs.find(name))
     stored = Results(Path(__file__).parents[2] / "benchmarks/results" / name.removeprefix("compare/")).finished(plan)
     assert all(sorted(by_seed) == plan.seeds for by_seed in stored.values())
+
+
+def test_leave_one_out_selects_without_the_target():
+    methods = {"GroupDRO": {"model": "GroupDRO", "model.target_losses": {"entropy": 0.1}}}
+    write_plan(
+        methods=methods, tasks={}, leave_one_out=["a.npz", "b.npz", "c.npz"], seeds=[0], metric="class_mean_accuracy"
+    )
+    Path("c.npz").write_bytes(Path("b.npz").read_bytes())
+    main(["compare", "plan.yaml"])
+    assert Plan.read(Path("plan.yaml")).select == "source_accuracy"
+    baseline = records()[2]
+    assert (baseline["task"], baseline["config"]["data"]["init_args"]["source"]) == ("→b.npz", ["a.npz", "c.npz"])
+    assert "target_losses" not in baseline["config"]["model"]["init_args"]

@@ -8,11 +8,12 @@ import timm
 import torch
 import yaml
 
+import lightning_da.methods
 from lightning_da import DANN, configs, load
 from lightning_da.cli import main
 from lightning_da.networks import backbones
 from lightning_da.workflows.environment import best_precision
-from tests.toys import METHODS, assert_same_state, write_classes, write_digits
+from tests.toys import assert_same_state, write_classes, write_digits
 
 LAST = "lightning_logs/version_0/checkpoints/last.ckpt"
 FOLDERS = ["--data", "ImageFolders", "--data.source", "source", "--data.target", "target", "--data.batch_size", "4"]
@@ -28,7 +29,7 @@ def folders():
 @pytest.fixture(scope="module")
 def benchmark_root(tmp_path_factory):
     root = write_digits(tmp_path_factory.mktemp("benchmarks"))
-    for domain in ("amazon", "webcam"):
+    for domain in ("amazon", "dslr", "webcam"):
         write_classes(root / domain / "images", [f"class{n:02d}" for n in range(31)], count=1)
     for domain, classes in {"Art": 65, "Clipart": 65, "train": 12, "validation": 12}.items():
         write_classes(root / domain, [f"class{n:02d}" for n in range(classes)], count=1)
@@ -53,12 +54,15 @@ def test_every_shipped_config_trains(name, benchmark_root, monkeypatch):
     short += ["--model.discriminator=fc8"] * (name == "paper/mada")  # The paper's would be 41 million weights.
     main(["fit", "--config", name, f"--data.root={benchmark_root}", *short])
     checkpoint = torch.load("checkpoints/last.ckpt")
-    assert (checkpoint["global_step"], checkpoint["lightning_da"]["method"]) == (3, config["model"]["class_path"])
+    assert (checkpoint["global_step"], checkpoint["lightning_da"]["method"]) == (
+        min(config["trainer"]["max_steps"], 3),
+        config["model"]["class_path"],
+    )
 
 
 def test_every_method_has_a_config():
     named = {yaml.safe_load(configs.find(name).read_bytes())["model"]["class_path"] for name in SHIPPED}
-    assert named == {method.__name__ for method in METHODS}
+    assert named == set(lightning_da.methods.__all__)
 
 
 def test_fit_then_use_the_checkpoint_alone(folders, capsys):

@@ -1,0 +1,38 @@
+"""The labelled target samples that training may use, and keeping them out of every score."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_da.core import UNLABELLED
+from lightning_da.datamodules.domains import Domain
+from lightning_da.errors import UsageError
+
+
+def given_rows(labels: Tensor, num_classes: int) -> Tensor:
+    """The rows of `labelled_target` that have a label."""
+    if (labels >= num_classes).any():
+        raise UsageError("labelled_target has classes that the source lacks. Remove them, or add them to the source.")
+    if not (labels >= 0).any():
+        raise UsageError("labelled_target has no labels of the source's classes. Label it as the source is.")
+    return (labels >= 0).nonzero()[:, 0]
+
+
+def drawn_rows(labels: Tensor, num_classes: int, per_class: int, seed: int) -> Tensor:
+    """Up to `per_class` random rows of each source class. With one seed, a larger draw holds the smaller."""
+    order = torch.from_numpy(np.random.default_rng(seed).permutation(len(labels)))
+    rows = torch.cat([order[labels[order] == label][:per_class] for label in range(num_classes)])
+    if not len(rows):
+        raise UsageError("labels_per_class draws from the target's labels, and it has none. Give labelled_target.")
+    return rows
+
+
+class Unscored(Domain):
+    """A domain without the labels of the samples that training has seen labelled, nor those of their copies."""
+
+    def __init__(self, domain: Domain, seen: Tensor) -> None:
+        self.domain, self.ids, self.blind_order = domain, domain.ids, domain.blind_order
+        self.labels = domain.labels.masked_fill(seen, UNLABELLED)
+
+    def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
+        return self.domain.inputs(rows, augment)

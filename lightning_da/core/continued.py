@@ -1,0 +1,71 @@
+"""The base of the methods that start from a trained model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from lightning_da.core.batch import JointBatch
+from lightning_da.core.checkpoint import method_name
+from lightning_da.core.method import Method
+from lightning_da.core.restoring import plain_arguments, rebuild, restore
+from lightning_da.errors import UsageError
+
+
+class Continued(Method):
+    """Goes on from any method's checkpoint or, given none, from a first stage on the source.
+
+    Args:
+        checkpoint: The trained model. Its network and preprocessing replace `backbone` and the arguments beside it,
+            except that your own backbone is passed in again.
+        pretrain_fraction: Without a checkpoint, the share of the run that trains on the source.
+        adapt_lr_scale: The rate after that, as a share of `lr`.
+        origin: How to rebuild the checkpoint's network. It is filled in, so that the new checkpoint stands alone.
+    """
+
+    def __init__(
+        self,
+        *,
+        checkpoint: str | Path | None = None,
+        pretrain_fraction: float = 0.5,
+        adapt_lr_scale: float = 0.1,
+        origin: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.adapt_lr_scale, self._checkpoint, self._origin = adapt_lr_scale, checkpoint, origin
+        super().__init__(**kwargs)
+        self.hparams.update(checkpoint=None, origin=self._origin)
+        self.uses_source = self._origin is None
+        self.stage_boundaries = (pretrain_fraction if self.uses_source else 0.0,)
+
+    def trained_model(self, backbone: str | nn.Module) -> Method | None:
+        own = backbone if isinstance(backbone, nn.Module) else None
+        if self._origin is not None:
+            name, stored = json.loads(self._origin)
+            return rebuild(name, stored, own, "The model")
+        if self._checkpoint is None:
+            return None
+        trained = restore(self._checkpoint, own)
+        if trained.trains_on_whole_sets:
+            raise UsageError(
+                f"{type(self).__name__} needs trainable layers, and a closed-form model has none. "
+                "Fit it again with labelled_target instead."
+            )
+        self._origin = json.dumps([method_name(type(trained)), plain_arguments(dict(trained.hparams))])
+        return trained
+
+    def begin_stage(self) -> None:
+        self.reset_optimizer()
+
+    def lr_scale(self, network: str) -> float:
+        return super().lr_scale(network) * (self.adapt_lr_scale if self.stage else 1)
+
+    def adapt(self, batch: JointBatch) -> None:
+        if self.stage:
+            return self.adapt_further(batch)
+        return self.update(self.source_loss(self.head(self.encoder(batch.x_source)), batch.y_source))
+
+    def adapt_further(self, batch: JointBatch) -> None:
+        """Train the trained model on one batch."""
+        raise NotImplementedError

@@ -1,0 +1,73 @@
+"""Rebuilds a method from a checkpoint, which may be a stranger's."""
+
+import pickle
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from lightning_da.core.checkpoint import method_name, read_header
+from lightning_da.core.method import Method
+from lightning_da.errors import UsageError
+
+
+def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **arguments: Any) -> Method:
+    """The model in a checkpoint. Its class must have been defined."""
+    checkpoint = _read(path)
+    name, stored = read_header(checkpoint)[0], checkpoint.get(Method.CHECKPOINT_HYPER_PARAMS_KEY, {})
+    try:
+        model = rebuild(name, stored, backbone, str(path), **arguments)
+        model.on_load_checkpoint(checkpoint)
+        model.load_state_dict(checkpoint["state_dict"])
+    except (KeyError, RuntimeError, TypeError) as error:
+        raise UsageError(f"{path} does not fit the {name} that its settings describe: {error}") from error
+    return model
+
+
+def rebuild(name: str, stored: dict[str, Any], backbone: nn.Module | None, where: str, **arguments: Any) -> Method:
+    """An untrained method by its name and arguments. Nothing is imported, and only plain values are passed on."""
+    method = next((cls for cls in _subclasses(Method) if method_name(cls) == name), None)
+    if method is None:
+        raise UsageError(f"The checkpoint is of the method {name}. Import that class first, or upgrade lightning_da.")
+    if backbone is not None:
+        arguments["backbone"] = backbone
+    elif "backbone" not in stored:
+        raise UsageError(f"{where} was trained with your own backbone. Pass it in again: load(path, backbone=...).")
+    # A checkpoint must not be able to name another file to open.
+    plain = {key: value for key, value in plain_arguments(stored).items() if key != "checkpoint"}
+    plain["pretrained"] = False
+    return method(**(plain | arguments))
+
+
+def plain_arguments(stored: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in stored.items() if not key.startswith("_") and _is_plain(value)}
+
+
+def _read(path: str | PathLike[str]) -> dict[str, Any]:
+    """Tensors and plain data only, so that the file cannot run code."""
+    if not Path(path).is_file():
+        raise UsageError(f"There is no checkpoint at {path}. Give the path of a .ckpt file.")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, EOFError, OSError, RuntimeError, IndexError, KeyError) as error:
+        raise UsageError(
+            f"{path} is damaged, is no checkpoint, or holds Python objects, which are never loaded because they can "
+            "run code. Use a .ckpt file that lightning_da saved."
+        ) from error
+
+
+def _subclasses(cls: type[Method]) -> Iterator[type[Method]]:
+    for subclass in reversed(cls.__subclasses__()):  # In a notebook, the latest definition counts.
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):  # Weights by name, but not a description of an object.
+        return all(isinstance(weight, int | float) for weight in value.values())
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str)

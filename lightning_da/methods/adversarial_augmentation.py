@@ -1,0 +1,73 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_da.core import JointBatch, Method
+from lightning_da.losses import hardened_inputs
+from lightning_da.networks import evaluating
+
+
+class AdversarialAugmentation(Method):
+    """Adversarial data augmentation: also train on inputs that are harder, yet have nearly the same features.
+
+    Volpi, Namkoong, Sener, Duchi, Murino and Savarese, "Generalizing to Unseen Domains via Adversarial Data
+    Augmentation", NeurIPS 2018. It needs no target.
+
+        x′ ascends  CE(x′) − γ · ‖f(x′) − f(x)‖² / d,  and joins a pool;    L = L_source(batch and pool)
+
+    Deviations: the authors add whole hardened copies of the data early in the run. Here the pool is a ring of fixed
+    size, which takes in one batch at intervals throughout, so that it fits in a checkpoint. Half of each such batch
+    comes from the pool itself. The step size is per sample, so their 1 at batch 32 is 1/32.
+
+    Args:
+        distance_weight: γ.
+        ascent_steps: How many steps harden a sample.
+        ascent_rate: Their size.
+        interval: The number of training steps between two additions to the pool.
+        pool_size: The samples that it holds.
+    """
+
+    uses_target = False
+    pool_x: Tensor
+    pool_y: Tensor
+    written: Tensor
+
+    def __init__(
+        self,
+        *,
+        distance_weight: float = 1.0,
+        ascent_steps: int = 15,
+        ascent_rate: float = 1 / 32,
+        interval: int = 5,
+        pool_size: int = 512,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.distance_weight, self.ascent_steps, self.ascent_rate = distance_weight, ascent_steps, ascent_rate
+        self.interval, self.pool_size = interval, pool_size
+
+    def build_for_inputs(self, shape: tuple[int, ...]) -> None:
+        self.register_buffer("pool_x", torch.zeros(self.pool_size, *shape))
+        self.register_buffer("pool_y", torch.zeros(self.pool_size, dtype=torch.long))
+        self.register_buffer("written", torch.tensor(0))
+
+    def adapt(self, batch: JointBatch) -> None:
+        x, y, _ = batch
+        count = len(x)
+        if self.stage_step:
+            rows = (torch.rand_like(y, dtype=torch.float32) * self.written.clamp(max=self.pool_size)).long()
+            x, y = torch.cat([x, self.pool_x[rows]]), torch.cat([y, self.pool_y[rows]])
+        self.update(self.source_loss(self.head(self.encoder(x)), y))
+        if self.stage_step % self.interval == 0:
+            self.add_hardened(x[:: len(x) // count], y[:: len(x) // count])
+
+    def add_hardened(self, x: Tensor, y: Tensor) -> None:
+        with evaluating(self.encoder, self.head):
+            x = hardened_inputs(
+                self.encoder, self.head, x, y, self.ascent_steps, self.ascent_rate, self.distance_weight
+            )
+        x, y = (rows[: self.pool_size] for rows in self.pooled(x, y, always=True))
+        slots = (self.written + torch.ones_like(y).cumsum(0) - 1) % self.pool_size
+        self.pool_x[slots], self.pool_y[slots] = x, y
+        self.written += len(y)

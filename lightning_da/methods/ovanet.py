@@ -1,0 +1,48 @@
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from lightning_da.core import JointBatch, Method
+from lightning_da.losses import binary_entropy, one_vs_all_loss
+
+
+class OVANet(Method):
+    """One-vs-all network: each class learns its own boundary, and a sample outside its nearest class's is unknown.
+
+    Saito and Saenko, "OVANet: One-vs-All Network for Universal Domain Adaptation", ICCV 2021.
+
+        L = L_source + (L_positive + L_hardest negative) / 2 + λ · mean H(one-vs-all outputs on the target)
+
+    There is no threshold to tune. As in the authors' code, the one-vs-all weights are rescaled to unit length before
+    each step. Deviations: the closed head has a bias, and the source's classes are not sampled evenly.
+
+    Args:
+        entropy_weight: λ.
+    """
+
+    default_layers: ClassVar = {"bottleneck": ""}
+    default_batch_norm = "separate"
+    predicts_unknown = True
+
+    def __init__(self, *, entropy_weight: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.entropy_weight = entropy_weight
+        self.open_head = nn.Linear(self.num_features, 2 * self.num_classes, bias=False)
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        with torch.no_grad():
+            self.open_head.weight.copy_(nn.functional.normalize(self.open_head.weight, dim=1))
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        source = self.source_loss(self.both(self.head, f_s, f_t, only="source")[0], y_s)
+        boundaries = self.track("loss/one_vs_all", one_vs_all_loss(self.inlier_logits(f_s), y_s))
+        uncertainty = self.track("loss/entropy", binary_entropy(self.inlier_logits(f_t)))
+        self.update(source + boundaries + self.entropy_weight * uncertainty)
+
+    def inlier_logits(self, features: Tensor) -> Tensor:
+        outlier, inlier = self.open_head(features).float().chunk(2, dim=1)
+        return inlier - outlier
+
+    def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
+        return -self.inlier_logits(features).gather(1, logits.argmax(1, keepdim=True))[:, 0]

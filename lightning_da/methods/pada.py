@@ -1,0 +1,55 @@
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_da.core import JointBatch
+from lightning_da.methods.dann import DANN
+
+
+class PADA(DANN):
+    """Partial adversarial adaptation: DANN that weighs each source class by how often the target is predicted as it.
+
+    Cao, Ma, Long and Wang, "Partial Adversarial Domain Adaptation", ECCV 2018.
+
+        L = L_source(weighted by c_y) + w · L_domain(D(R_λ f); c_y),    c ∝ mean softmax(logits_target / T)
+
+    As in TLlib, both domains count equally in L_domain. The weights reinforce themselves: a class that the target has
+    but that is never predicted stops being trained. Deviation: c is averaged over the training batches since its last
+    renewal, not over a pass of its own.
+
+    Args:
+        temperature: T.
+        renewals: How often c is renewed in the run.
+    """
+
+    weights: Tensor
+    mass: Tensor
+
+    def __init__(self, *, temperature: float = 0.1, renewals: int = 10, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.temperature, self.renewals = temperature, renewals
+        self.register_buffer("weights", torch.ones(self.num_classes))
+        self.register_buffer("mass", torch.zeros(self.num_classes))
+
+    @property
+    def class_weights(self) -> dict[str, float]:
+        """c by class name, with 1 for the largest. Classes that the target lacks should be near 0."""
+        return dict(zip(self.class_names, self.weights.tolist(), strict=True))
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        logits_s, logits_t = self.both(self.head, f_s, f_t)
+        weights = self.weights[y_s]
+        source = self.source_loss(logits_s, y_s, weights)
+        domain = self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp, weights)
+        self.update(source + self.domain_weight * domain)
+        self.recount(logits_t.detach().float())
+
+    def recount(self, logits_t: Tensor) -> None:
+        self.mass += self.pooled((logits_t / self.temperature).softmax(1), always=True)[0].sum(0)
+        if (self.stage_step + 1) % math.ceil(self.stage_length / self.renewals) == 0:
+            self.weights.copy_(self.mass / self.mass.max())
+            self.mass.zero_()

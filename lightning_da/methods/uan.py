@@ -1,0 +1,55 @@
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from lightning_da.core import JointBatch
+from lightning_da.losses import domain_loss, sharedness, spread_weights
+from lightning_da.methods.dann import DANN
+
+
+class UAN(DANN):
+    """Universal adaptation network: align only the samples that seem to be of shared classes, and reject the others.
+
+    You, Long, Cao, Wang and Jordan, "Universal Domain Adaptation", CVPR 2019.
+
+        L = L_source + w · (L_domain(D(R_λ f); weights) + L_domain(D′(sg f)))
+        s_target = σ(D′(f)) − H(p) / ln K,    s_source = H(p at temperature 10) / ln K − σ(D′(f))
+
+    The weights are each batch's scores, shifted and scaled to minimum 0 and mean 1. A sample is unknown if
+    s_target < w₀. Deviations: the authors' code applies softmax twice in L_source, which changes the entropies and so
+    the best w₀; and it samples the source's classes evenly.
+
+    Args:
+        domain_weight: w.
+        shared_threshold: w₀, between −1 and 1.
+    """
+
+    default_layers: ClassVar = {"bottleneck": "fc256"}
+    default_batch_norm = "separate"
+    predicts_unknown = True
+
+    def __init__(
+        self,
+        *,
+        domain_weight: float = 2.0,
+        shared_threshold: float = -0.5,
+        discriminator: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(domain_weight=domain_weight, discriminator=discriminator, **kwargs)
+        self.shared_threshold = shared_threshold
+        self.weigher = self.build_discriminator(discriminator)
+
+    def adapt(self, batch: JointBatch) -> None:
+        x_s, y_s, x_t = batch
+        f_s, f_t = self.both(self.encoder, x_s, x_t)
+        logits_s, logits_t = self.both(self.head, f_s, f_t)
+        source = self.source_loss(logits_s, y_s)
+        d_s, d_t = self.discriminate(self.weigher, f_s.detach(), f_t.detach(), name="weigher")
+        weights = spread_weights(-sharedness(d_s, logits_s / 10)), spread_weights(sharedness(d_t, logits_t))
+        domain = self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp, *weights)
+        self.update(source + self.domain_weight * (domain + self.track("loss/weigher", domain_loss(d_s, d_t))))
+
+    def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
+        # The factor only spreads the reported confidence.
+        return 10 * (self.shared_threshold - sharedness(self.weigher(features), logits))

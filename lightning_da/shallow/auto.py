@@ -1,0 +1,149 @@
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
+from tqdm import tqdm
+
+from lightning_da.shallow.base import Adapter, Domain
+from lightning_da.shallow.graph import neighbour_agreement, neighbour_graph
+from lightning_da.shallow.layers import UNIT, Layer, through
+from lightning_da.shallow.linear import fit_logistic, mean_drift, self_trained
+from lightning_da.shallow.novelty import fit_novelty
+from lightning_da.shallow.propagated_lda import PropagatedLDA
+from lightning_da.shallow.source_models import Trials
+
+SOURCE_ONLY, DRIFT, SELF_TRAINING, PROPAGATION = "source only", "drift removed", "self-training", "propagated LDA"
+
+#: From this width on, rows are taken to be embeddings or counts, whose direction matters and whose length does not.
+_WIDE = 128
+#: Wider rows are reduced to half as many principal components.
+_MAX_WIDTH = 1024
+#: Fitting uses a sample of this many rows of each domain at most.
+_MAX_ROWS = 20_000
+_LEAST_TARGET_ROWS = 20
+
+
+class Candidate(NamedTuple):
+    """A classifier of the target, and what can be said of it without labels.
+
+    Attributes:
+        head: From the estimator's features to logits.
+        drift: What it takes the target's features to exceed the source's by.
+        confidence: Its mean largest probability.
+        neighbour_agreement: How often neighbours get the same class, from 0 at chance to 1.
+    """
+
+    head: list[Layer]
+    drift: np.ndarray | None
+    confidence: float
+    neighbour_agreement: float
+
+
+class AutoAdapter(Adapter):
+    """Fits a few candidates, source-only among them, and chooses one without target labels.
+
+    None assumes that the target is balanced or has every class. If the rows are wide and the source-only predictions
+    already follow the target's clusters, it takes `PropagatedLDA`. Otherwise it takes the mean of a logistic regression
+    and its self-trained copy. Both remove the drift of the mean that class frequencies do not explain; the second only
+    if that makes it no less confident. The order of the target's rows does not matter.
+
+    Args:
+        allow_unknown: Whether the target may have other classes. Rows far from every class are then left out of the
+            fitting, and `novelty_` tells them. It expects some: without any, it rejects the least typical rows.
+
+    Attributes:
+        candidates_: Each `Candidate` by name.
+        choice_: The name of the one that predicts.
+        reason_: Why, in a sentence.
+        source_accuracy_: Source-only's accuracy on held-out source samples.
+    """
+
+    def __init__(self, allow_unknown: bool = False) -> None:
+        self.allow_unknown = allow_unknown
+
+    def encoder(self, domain: Domain) -> list[Layer]:
+        drift = self.candidates_[self.choice_].drift
+        return self.encoder_ if domain == "target" else [*self.encoder_, Layer(None, drift)]
+
+    def head(self) -> list[Layer]:
+        return self.candidates_[self.choice_].head
+
+    def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
+        rows = _sample_of_each_class(self.source_labels_)
+        source, y, target = source[rows], self.source_labels_[rows], target[_sample_by_content(target)]
+        self.encoder_ = _encoder(source, target)
+        source, target = through(self.encoder_, source), through(self.encoder_, target)
+        self.novelty_ = fit_novelty(source, y, target) if self.allow_unknown else None
+        if self.novelty_ is not None and not (rejected := self.novelty_.rejects(target)).all():
+            target = target[~rejected]
+        with tqdm(total=5, desc="Fitting candidates", delay=1, leave=False, disable=None) as self._progress:
+            self._fit_candidates(source, y, target)
+        del self._progress
+        self.choice_, self.reason_ = self._choose(len(target))
+
+    def _fit_candidates(self, source: np.ndarray, y: np.ndarray, target: np.ndarray) -> None:
+        graph = neighbour_graph(normalize(target), int(np.clip(len(target) // (2 * len(self.classes_)), 3, 10)))
+        self.candidates_: dict[str, Candidate] = {}
+
+        def add(name: str, head: list[Layer], drift: np.ndarray | None = None) -> Candidate:
+            if drift is not None:
+                head = [head[0]._replace(bias=head[0].bias - drift @ head[0].weight), *head[1:]]
+            logits = through(head, target)
+            confidence = float(softmax(logits, axis=1).max(1).mean())
+            self.candidates_[name] = Candidate(head, drift, confidence, neighbour_agreement(graph, logits.argmax(1)))
+            self._progress.update()
+            return self.candidates_[name]
+
+        trials, hidden = Trials(source, y), []
+        model, self.source_accuracy_ = trials.logistic()
+        if not self.encoder_ and trials.held.sum() >= 50 and self.source_accuracy_ < 0.97:
+            layer = trials.hidden_layer()
+            if (deeper := trials.logistic([layer]))[1] > self.source_accuracy_ + 0.03:
+                hidden, (model, self.source_accuracy_) = [layer], deeper
+        self._progress.update()
+
+        lifted = through(hidden, source)
+        start, drift = fit_logistic(model, lifted, y), mean_drift(source, y, target)
+        plain, moved = add(SOURCE_ONLY, [*hidden, start]), add(DRIFT, [*hidden, start], drift)
+        # Removing a drift that is really a change of frequencies moves the boundary into the largest class.
+        kept = drift * (moved.confidence > plain.confidence)
+        trained = self_trained(model, lifted, y, through(hidden, target - kept), start)
+        add(SELF_TRAINING, [*hidden, Layer((start.weight + trained.weight) / 2, (start.bias + trained.bias) / 2)], kept)
+        if self.encoder_:
+            add(PROPAGATION, [PropagatedLDA(trials.shrinkage()).solve(source, y, target - drift, graph)], drift)
+
+    def _choose(self, target_rows: int) -> tuple[str, str]:
+        if target_rows < max(_LEAST_TARGET_ROWS, len(self.classes_)):
+            return SOURCE_ONLY, f"{target_rows} target samples are too few to learn from."
+        if PROPAGATION not in self.candidates_:
+            return SELF_TRAINING, "With so few features, neighbours need not share a class."
+        # With few classes, one wrongly labelled cluster costs more.
+        agreement, needed = self.candidates_[SOURCE_ONLY].neighbour_agreement, 0.35 + 0.5 / len(self.classes_)
+        evidence = f"(neighbour agreement {agreement:.2f}, where {needed:.2f} is needed)"
+        if agreement >= needed:
+            return PROPAGATION, f"The source-only predictions follow the target's clusters {evidence}."
+        return SELF_TRAINING, f"The source-only predictions do not follow the target's clusters {evidence}."
+
+
+def _encoder(source: np.ndarray, target: np.ndarray) -> list[Layer]:
+    if source.shape[1] <= _MAX_WIDTH:
+        return [UNIT] if source.shape[1] >= _WIDE else []
+    rows = normalize(np.concatenate([source, target]), copy=False)
+    count = min(_MAX_WIDTH // 2, len(rows))
+    pca = PCA(count, copy=False, svd_solver="randomized", iterated_power=2, random_state=0).fit(rows)
+    return [UNIT, Layer(pca.components_.T, np.zeros(count, dtype=np.float32), "unit")]
+
+
+def _sample_by_content(rows: np.ndarray) -> np.ndarray:
+    """An even sample along a fixed direction, which is the same whatever order the rows came in."""
+    direction = np.random.default_rng(0).standard_normal((rows.shape[1],), dtype=np.float32)
+    order = np.einsum("ij,j->i", rows, direction).argsort(kind="stable")
+    return order[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_ROWS)).round().astype(int)]
+
+
+def _sample_of_each_class(y: np.ndarray) -> np.ndarray:
+    random, share = np.random.default_rng(0), _MAX_ROWS / len(y)
+    by_class = (random.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1))
+    return np.sort(np.concatenate([rows[: max(round(share * len(rows)), 10)] for rows in by_class]))

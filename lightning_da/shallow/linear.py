@@ -1,0 +1,65 @@
+"""Adapting a logistic regression without assuming clusters: undoing a drift of the mean, and self-training."""
+
+import warnings
+from copy import deepcopy
+
+import numpy as np
+import scipy.linalg
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from lightning_da.shallow.layers import Layer, through
+
+_CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT, _ROUNDS = 0.6, 3.0, 2
+
+
+def fit_logistic(model: LogisticRegression, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Layer:
+    """Fit the model, and return it as a layer with one column per class."""
+    with warnings.catch_warnings(action="ignore"):  # That it stopped early, which only regularises it further.
+        model.fit(x, y, weights)
+    weight, bias = model.coef_.T.astype(np.float32), model.intercept_.astype(np.float32)
+    if len(model.classes_) == 2:
+        return Layer(np.hstack([-weight, weight]) / 2, np.append(-bias, bias) / 2)
+    return Layer(weight, bias)
+
+
+def self_trained(
+    model: LogisticRegression, source: np.ndarray, y: np.ndarray, target: np.ndarray, start: Layer
+) -> Layer:
+    """Refit with the target's surest rows as labelled.
+
+    Each class keeps the number of rows that `start` gave it, so that none can grow by feeding on its own mistakes.
+    """
+    model, layer = deepcopy(model).set_params(warm_start=True), start
+    quotas = (_CONFIDENT_SHARE * np.bincount(through([start], target).argmax(1), minlength=y.max() + 1)).astype(int)
+    labels = np.concatenate([y, np.repeat(np.arange(len(quotas)), quotas)])
+    weights = np.where(np.arange(len(labels)) < len(y), 1, _PSEUDO_LABEL_WEIGHT * min(len(y) / len(target), 1))
+    for _ in range(_ROUNDS):
+        doubt = -softmax(through([layer], target).astype(float), axis=1)
+        rows = np.concatenate([column.argsort(kind="stable")[:n] for column, n in zip(doubt.T, quotas, strict=True)])
+        layer = fit_logistic(model, np.concatenate([source, target[rows]]), labels, weights)
+    return layer
+
+
+def mean_drift(source: np.ndarray, y: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The part of the difference in means that other class frequencies do not explain.
+
+    Class frequencies can move the mean only within the span of the class means. The difference outside it shows how
+    much the features drift, and that sets how much of the difference inside it is put down to drift too.
+    """
+    shares = np.bincount(y) / len(y)
+    means = np.stack([source[y == label].mean(0, dtype=float) for label in range(len(shares))])
+    residuals = source - means.astype(source.dtype)[y]
+    covariance = (residuals.T @ residuals).astype(float) / len(y)
+    variances = np.diag(covariance) + 2e-4 * np.diag(covariance).mean() + 1e-12
+    root = np.linalg.cholesky((covariance + np.diag(variances)) / 2)
+
+    gap = scipy.linalg.solve_triangular(root, target.mean(0, dtype=float) - shares @ means, lower=True)
+    # How the mean varies if the target's frequencies are drawn from a Dirichlet around the source's.
+    moves = (means - shares @ means) * np.sqrt(shares / (len(shares) + 1))[:, None]
+    axes, spreads, _ = np.linalg.svd(scipy.linalg.solve_triangular(root, moves.T, lower=True), full_matrices=False)
+    axes, spreads = axes[:, : len(shares) - 1], spreads[: len(shares) - 1]
+    inside = axes.T @ gap
+    outside, noise = gap - axes @ inside, 1 / len(source) + 1 / len(target)
+    drift = max(outside @ outside / max(len(gap) - len(inside), 1) - noise, 0)
+    return (root @ (outside + axes @ (inside * drift / (drift + noise + spreads**2)))).astype(source.dtype)

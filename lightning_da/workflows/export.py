@@ -1,0 +1,105 @@
+"""Writes a model's inference network, for use without this package."""
+
+import json
+import logging
+import tempfile
+import warnings
+from dataclasses import asdict
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lightning_da.core import Method
+from lightning_da.errors import UsageError
+from lightning_da.loading import load
+from lightning_da.networks import evaluating
+
+METADATA = "lightning_da"
+
+
+def export(
+    checkpoint: str | PathLike[str] | Method,
+    out: str | PathLike[str],
+    example: Tensor | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write the network from raw inputs `x` to `logits`, for any batch size.
+
+    The file also holds JSON under the name "lightning_da": the `output_names`, and how the `data` is prepared.
+
+    Args:
+        checkpoint: A checkpoint's path, or a model on the CPU.
+        out: A .pt2 file for `torch.export.load`, or an .onnx file.
+        example: A batch of inputs. It is needed only if the model was trained on your own loader.
+        overwrite: Whether a file that is already there may be replaced.
+    """
+    path = Path(out).expanduser()
+    suffix = path.suffix.lower()
+    if suffix not in (".pt2", ".onnx"):
+        raise UsageError(
+            f"Cannot tell a format from the name {path}. End it with .pt2 for torch.export, or with .onnx."
+        )
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise UsageError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    if suffix == ".onnx" and not find_spec("onnxscript"):
+        raise UsageError("ONNX needs two more packages: pip install onnx onnxscript")
+    model = checkpoint if isinstance(checkpoint, Method) else load(checkpoint)
+    x = _two_samples(model, example)
+    metadata = json.dumps({"output_names": model.output_names, "data": model.data_info and asdict(model.data_info)})
+    free_batch = ({0: torch.export.Dim("batch")},)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent) as scratch,  # So that a failure leaves no half a file.
+        warnings.catch_warnings(action="ignore"),  # They are about torch's own internals.
+        torch.no_grad(),
+        evaluating(model),
+    ):
+        program, written = (
+            torch.export.export(_Inference(model, x), (x,), dynamic_shapes=free_batch),
+            Path(scratch, path.name),
+        )
+        if suffix == ".pt2":
+            torch.export.save(program, written, extra_files={METADATA: metadata})
+        else:
+            names = {"input_names": ["x"], "output_names": ["logits"]}
+            converted = torch.onnx.export(program, dynamo=True, dynamic_shapes=free_batch, verbose=False, **names)  # type: ignore[arg-type]
+            assert converted is not None
+            converted.model.metadata_props[METADATA] = metadata
+            converted.save(written)
+        for file in Path(scratch).iterdir():  # Past 2 GB, ONNX keeps the weights in a second file.
+            file.replace(path.with_name(file.name))
+    print(f"Wrote {path}: x of shape {('batch', *x.shape[1:])} and {x.dtype} → {len(model.output_names)} logits")
+
+
+class _Inference(nn.Module):
+    """Holds only those of a model's networks that a prediction passes through."""
+
+    def __init__(self, model: Method, x: Tensor) -> None:
+        super().__init__()
+        used: set[nn.Module] = set()
+        with nn.modules.module.register_module_forward_pre_hook(lambda module, _: used.add(module)):
+            model(x)
+        for name, child in model.named_children():
+            if not used.isdisjoint(child.modules()):
+                self.add_module(name, child)
+        self.predict, self.training = model.forward, False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.predict(x)
+
+
+def _two_samples(model: Method, example: Tensor | None) -> Tensor:
+    """With one, the batch size would be taken as fixed."""
+    if example is not None:
+        return example[[0, 0]]
+    if model.data_info is None:
+        raise UsageError(
+            "The model was trained on your own loader, so its inputs are not known. "
+            "In Python, call export(checkpoint, out, example=a_batch)."
+        )
+    return model.data_info.blank(2)
