@@ -13,6 +13,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy lightning_da
+	$(BIN)/lint-imports --no-cache
 
 wheel-check: .venv/installed
 	bash .ci/check-wheel $(BIN)/python

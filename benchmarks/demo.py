@@ -1,4 +1,4 @@
-"""The demo on five seeds: `python benchmarks/demo.py`."""
+"""The demo on five seeds: `python -m benchmarks.demo`."""
 
 import json
 import tempfile

@@ -1,4 +1,4 @@
-"""MCD in one process and in two that share its batch of 64: `python benchmarks/ranks.py DATA_ROOT`.
+"""MCD in one process and in two that share its batch of 64: `python -m benchmarks.ranks DATA_ROOT`.
 
 The shipped config in one process is in the results of `compare/usps`.
 """

@@ -1,4 +1,4 @@
-"""Start-up time and memory at two sizes of generated data: `python benchmarks/scaling.py`. Linux only.
+"""Start-up time and memory at two sizes of generated data: `python -m benchmarks.scaling`. Linux only.
 
 Start-up runs from the DataModule's constructor to its first training batch, with the same files as source and target.
 """

@@ -1,4 +1,4 @@
-"""The closed-form methods on the twelve Office-Caltech10 SURF tasks: `python benchmarks/surf.py DATA_ROOT`."""
+"""The closed-form methods on the twelve Office-Caltech10 SURF tasks: `python -m benchmarks.surf DATA_ROOT`."""
 
 import json
 import sys

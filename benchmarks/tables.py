@@ -1,21 +1,22 @@
-"""Rewrites the tables in the docs from the result files: `python benchmarks/tables.py`.
+"""Rewrites the tables in the docs from the result files: `python -m benchmarks.tables`.
 
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`. NAME is a shipped plan, or one of `OTHER_TABLES`.
 """
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, stdev
 
+from benchmarks import script_tables
+from benchmarks.script_tables import RESULTS, stored
+from benchmarks.speed import tables as speed_tables
 from lightning_da import configs
 from lightning_da.callbacks import SELECTION_SCORES
 from lightning_da.workflows.plan import Plan
 from lightning_da.workflows.results import Record, Results, accuracy, comparison_table, markdown
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "benchmarks/results"
 FAMILIES = {
     "Digits": ["usps", "mnist_m"],
     "Office-31, fine-tuned": ["office31", "office31_partial"],
@@ -72,18 +73,6 @@ def _losses_table(group: Callable[[list[Record]], list[list[Record]]], rules: tu
     return markdown(["Rule", *(f"{family} ({len(runs)})" for family, runs in choices.items()), "Mean", "Worst"], rows)
 
 
-def stored(name: str) -> dict:
-    return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
-
-
-def demo_table() -> str:
-    runs = stored("demo")
-    rows = [
-        [name, *(f"{run[column]:.1f}" for run in runs.values())] for column, name in enumerate(("SourceOnly", "DSAN"))
-    ]
-    return markdown(["Seed", *runs], rows)
-
-
 def ranks_table() -> str:
     plan, results = plan_and_results("usps")
     alone = results.finished(plan)["MCD", "MNIST→USPS"]
@@ -97,30 +86,12 @@ def ranks_table() -> str:
     return markdown(["MCD, MNIST→USPS", "Seed 0", "Seed 1", "Seed 2", "Mean"], rows)
 
 
-def surf_table() -> str:
-    results = stored("surf")
-    published = {"No adaptation": 31.37, "TCA": 43.61, "JDA, linear kernel": 46.31, "JGSA": 50.04}
-    rows = [
-        [name, *map("{:.1f}".format, tasks.values()), f"{fmean(tasks.values()):.2f}", str(published.get(name, "–"))]
-        for name, tasks in results.items()
-    ]
-    return markdown(["Method", *results["JDA"], "Mean", "Published"], rows)
-
-
-def scaling_table() -> str:
-    runs = stored("scaling")
-    return markdown(
-        list(runs[0]), [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in run.values()] for run in runs]
-    )
-
-
 OTHER_TABLES = {
     "selection": selection_table,
     "method_selection": method_selection_table,
-    "demo": demo_table,
     "ranks": ranks_table,
-    "surf": surf_table,
-    "scaling": scaling_table,
+    **script_tables.TABLES,
+    **speed_tables.TABLES,
 }
 
 

@@ -3,6 +3,8 @@ import socket
 import pytest
 import torch
 
+from tests.toys import write_classes, write_digits
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
@@ -19,6 +21,19 @@ def isolated(tmp_path, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def benchmark_root(tmp_path_factory):
+    root = write_digits(tmp_path_factory.mktemp("benchmarks"))
+    for domain in ("amazon", "dslr", "webcam"):
+        write_classes(root / domain / "images", [f"class{n:02d}" for n in range(31)], count=1)
+    for domain, classes in {"Art": 65, "Clipart": 65, "train": 12, "validation": 12}.items():
+        write_classes(root / domain, [f"class{n:02d}" for n in range(classes)], count=1)
+    (root / "amazon_reviews").mkdir()
+    for name in ("books_train", "dvd_train", "dvd_test"):
+        (root / f"amazon_reviews/{name}.svmlight").write_text("1 0:1 2:2\n-1 1:3\n" * 4)
+    return root
 
 
 def pytest_configure():

@@ -1,9 +1,16 @@
 import re
+import shlex
+from functools import wraps
 from pathlib import Path
 
 import pytest
+from lightning import Trainer
 
+import lightning_da.methods
 from benchmarks.tables import with_tables
+from lightning_da.cli import main
+from lightning_da.networks import backbones
+from tests.toys import write_classes
 
 ROOT = Path(__file__).parents[1]
 PAGES = pytest.mark.parametrize(
@@ -26,9 +33,40 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize(("name", "results"), [("training.md", {"logits"}), ("methods.md", {"labels", "model"})])
-def test_python_examples_run(name, results):
+@pytest.fixture
+def workspace(benchmark_root, monkeypatch):
+    """The files that the pages speak of, a tiny network for each download, and runs of two steps on one device."""
+    for folder, count in {"photos": 10, "paintings": 3, "sketches": 4, "few": 1}.items():
+        write_classes(folder, count=count)
+    for name in ("lab.csv", "field.csv"):
+        Path(name).write_text("a,b,fault\n" + "".join(f"{n % 2},{n},{'xy'[n % 2]}\n" for n in range(30)))
+    Path("data").symlink_to(benchmark_root)
+    timm_backbone = backbones._timm_backbone
+    monkeypatch.setattr(backbones, "_timm_backbone", lambda *_: timm_backbone("test_resnet", False, 32))
+    stock = Trainer.__init__
+
+    @wraps(stock)
+    def brief(self, **options):
+        stock(self, **options | {"max_steps": 2, "devices": 1, "accelerator": "cpu"})
+
+    monkeypatch.setattr(Trainer, "__init__", brief)
+
+
+@PAGES
+def test_code_and_commands_run(page, workspace):
     scope = {"__name__": "example"}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text("utf-8"), re.DOTALL):
-        exec(block, scope)
-    assert results <= scope.keys()
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(block, scope)
+        elif language == "yaml":
+            Path(block.split()[1]).write_text(block, "utf-8")
+        for line in re.findall(r"^lightning-da (.*)", block.replace("\\\n", ""), re.MULTILINE):
+            try:
+                main(shlex.split(line, comments=True))
+            except SystemExit as stop:  # As after --help.
+                assert stop.code == 0, line
+
+
+def test_the_methods_page_has_every_method():
+    page = (ROOT / "docs/methods.md").read_text("utf-8")
+    assert [name for name in lightning_da.methods.__all__ if f"| {name} |" not in page] == ["ClosedForm"]

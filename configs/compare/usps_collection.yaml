@@ -9,6 +9,7 @@ methods:
   CMMD: usps/cmmd
   WDGRL: usps/wdgrl
   DANN: usps/dann
+  DANN, float32: {config: usps/dann, trainer.precision: 32-true}
   ADDA: usps/adda
   MADA: usps/mada
   MSTN: usps/mstn

@@ -50,6 +50,8 @@ class JointBatch:
         return cls(batch[0], batch[1].long(), batch[2])
 
     def to(self, device: torch.device) -> Self:
+        if device.type == "cpu" and self.x_source.is_cpu:
+            return self
         return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
 
     def pin_memory(self) -> Self:

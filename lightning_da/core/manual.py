@@ -8,11 +8,13 @@ from typing import Any, Literal
 import torch
 from lightning import LightningModule
 from lightning.pytorch.core.optimizer import LightningOptimizer
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy, XLAStrategy
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lightning_da.core import ranks
+from lightning_da.core.atomic_io import AtomicCheckpointIO
 from lightning_da.core.history import ADVICE, History
 from lightning_da.core.optimizers import (
     OPTIMIZERS,
@@ -26,6 +28,7 @@ from lightning_da.core.schedules import SCHEDULES
 from lightning_da.errors import NonFiniteError, UsageError
 
 _OBJECTIVE = "the objective"
+_PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 class ManualModule(LightningModule):
@@ -84,6 +87,13 @@ class ManualModule(LightningModule):
         self._seed = int(torch.randint(2**31, ()))
         self._history = History()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets some forty plain values a step, and nn.Module's checks of them are a tenth of a small one.
+        if type(value) in _PLAIN and name in self.__dict__:
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def run_updates(self, batch: Any) -> None:
         """Call `update` once or more."""
         raise NotImplementedError
@@ -101,10 +111,12 @@ class ManualModule(LightningModule):
         It frees the graph between the loss and those networks.
         """
         self.track(_OBJECTIVE, loss)
-        parameters = list(dict.fromkeys(p for net in networks or [self] for p in net.parameters() if p.requires_grad))
+        strategy, optimizer = self.trainer.strategy, self._lightning_optimizer
+        # The optimizer's lists spare a walk through all layers, those of a frozen backbone among them.
+        groups = [net.parameters() for net in networks] or [group["params"] for group in optimizer.param_groups]
+        parameters = list(dict.fromkeys(p for group in groups for p in group if p.requires_grad))
         if not parameters:
             raise UsageError(f"{type(self).__name__} has an update with nothing to train. Give it a bottleneck.")
-        strategy, optimizer = self.trainer.strategy, self._lightning_optimizer
         # DDP's reducer would wait for every parameter, so it is bypassed and only these gradients are sent.
         no_sync = strategy.block_backward_sync if isinstance(strategy, DDPStrategy) else nullcontext
         optimizer.zero_grad(set_to_none=True)
@@ -146,6 +158,8 @@ class ManualModule(LightningModule):
             supported = isinstance(strategy, SingleDeviceStrategy | DDPStrategy)
             if not supported or isinstance(strategy, DeepSpeedStrategy | XLAStrategy):
                 raise UsageError(f"{type(strategy).__name__} cannot run these updates. Use strategy='ddp' or 'auto'.")
+            if type(strategy.checkpoint_io) is TorchCheckpointIO:
+                strategy.checkpoint_io = AtomicCheckpointIO()
         return []
 
     def configure_optimizers(self) -> Optimizer:
@@ -187,7 +201,9 @@ class ManualModule(LightningModule):
             scaler = getattr(self.trainer.precision_plugin, "scaler", None)
             if scaler is not None and optimizer.defaults.get("fused"):  # Lightning leaves these gradients scaled.
                 scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(self.parameters(), self.max_grad_norm)
+            nn.utils.clip_grad_norm_(
+                [p for group in optimizer.param_groups for p in group["params"]], self.max_grad_norm
+            )
 
     def on_validation_start(self) -> None:
         self._history.check()

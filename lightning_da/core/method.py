@@ -33,6 +33,7 @@ class Method(Classifier):
             the same update. Default: 1, but 0 for SourceOnly.
         gather_statistics: Whether distances between distributions use the batches of all devices together, so that
             several devices equal one with their total batch.
+        compile_networks: Whether `fit` compiles the backbone with `torch.compile`. The updates around it stay eager.
     """
 
     default_batch_norm: Literal["joint", "separate"] = "joint"
@@ -45,6 +46,7 @@ class Method(Classifier):
         target_losses: dict[str, float] | None = None,
         labelled_weight: float | None = None,
         gather_statistics: bool = False,
+        compile_networks: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,6 +56,7 @@ class Method(Classifier):
         self.target_losses, self.gather_statistics = dict(target_losses or {}), gather_statistics
         if unknown := self.target_losses.keys() - _TARGET_LOSSES:
             raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(_TARGET_LOSSES)}.")
+        self.compile_networks = compile_networks
         self.uses_target = self.uses_target or bool(self.target_losses)
         self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
         self._awaiting_target_terms: JointBatch | None = None
@@ -119,7 +122,7 @@ class Method(Classifier):
 
     def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
         """Cross-entropy on the source, logged with its accuracy."""
-        self.track("train/source_accuracy", (logits.argmax(1) == labels).float().mean())
+        self.track("train/source_accuracy", (logits.argmax(1) == labels).mean(dtype=torch.float32))
         return self.track("loss/source", losses.cross_entropy(logits, labels, weights))
 
     def build_discriminator(self, layers: str | None, in_features: int | None = None) -> nn.Module:
@@ -133,7 +136,8 @@ class Method(Classifier):
         """Each domain's logits, with the discriminator's accuracy logged."""
         # Always one batch: BatchNorm over a single domain would erase the shift that it has to detect.
         logits_s, logits_t = _stacked(discriminator, source, target)
-        self.track(f"train/{name}_accuracy", ((logits_s > 0).float().mean() + (logits_t <= 0).float().mean()) / 2)
+        on_source, on_target = (right.mean(dtype=torch.float32) for right in (logits_s > 0, logits_t <= 0))
+        self.track(f"train/{name}_accuracy", on_source.lerp(on_target, 0.5))
         return logits_s, logits_t
 
     def adversarial_loss(
@@ -146,9 +150,7 @@ class Method(Classifier):
         target_weights: Tensor | None = None,
     ) -> Tensor:
         """L_domain(D(R_λ(·))), logged. D descends it, and what lies before D ascends it λ times as fast."""
-        logits = self.discriminate(
-            discriminator, reverse_gradient(source, reversal), reverse_gradient(target, reversal)
-        )
+        logits = self.discriminate(lambda both: discriminator(reverse_gradient(both, reversal)), source, target)
         return self.track("loss/domain", losses.domain_loss(*logits, source_weights, target_weights))
 
     def run_updates(self, batch: Any) -> None:
@@ -159,6 +161,11 @@ class Method(Classifier):
         has_terms = self.target_losses or (self.labelled_weight and joint.x_labelled is not None)
         self._awaiting_target_terms = joint if has_terms else None
         self.adapt(joint)
+
+    def on_fit_start(self) -> None:
+        for name, network in self.encoder.named_modules() if self.compile_networks else ():
+            if name.rpartition(".")[2] == "backbone":
+                network.compile()  # In place, so the checkpoint's names stay the same.
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -184,8 +191,8 @@ class Method(Classifier):
         if batch.extracted:
             return batch
         ready: dict[str, Any] = {name: self.prepare(x) for name, x in _inputs(batch).items()}
-        nothing = next(iter(ready.values()))[:0]
-        return replace(batch, **{"x_source": nothing, "x_target": nothing} | ready)
+        ready |= {name: next(iter(ready.values()))[:0] for name in ("x_source", "x_target") if name not in ready}
+        return JointBatch(**vars(batch) | ready)
 
     def _target_terms(self, batch: JointBatch) -> list[Tensor]:
         network, weighted = nn.Sequential(self.encoder, self.head), []

@@ -15,7 +15,7 @@ def mean_distance(source: Tensor, target: Tensor) -> Tensor:
 @full_precision
 def coral(source: Tensor, target: Tensor) -> Tensor:
     """‖Σ_source − Σ_target‖²_F / (4d²). It cannot see a shift of the mean."""
-    return (source.T.cov() - target.T.cov()).square().mean() / 4
+    return (_covariance(source) - _covariance(target)).square().mean() / 4
 
 
 @full_precision
@@ -53,6 +53,12 @@ def pairwise_coral(features: Tensor, domains: Tensor, num_domains: int) -> Tenso
     moments = (moment.flatten(1) for moment in (means, covariances))
     variances = [present @ (moment - present @ moment / number).square().mean(1) / (number - 1) for moment in moments]
     return 2 * (variances[0] + variances[1]) * (present.sum() > 1)
+
+
+def _covariance(rows: Tensor) -> Tensor:
+    """`torch.cov` would wait for the device."""
+    centred = rows - rows.mean(0)
+    return centred.T @ centred / (len(rows) - 1)
 
 
 def _memberships(groups: Tensor, num_groups: int) -> Tensor:

@@ -1,4 +1,5 @@
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -9,12 +10,13 @@ from tqdm import tqdm
 from lightning_da.shallow.base import Adapter, Domain
 from lightning_da.shallow.graph import neighbour_agreement, neighbour_graph
 from lightning_da.shallow.layers import UNIT, Layer, through
-from lightning_da.shallow.linear import fit_logistic, mean_drift, self_trained
+from lightning_da.shallow.linear import blended, calibrated, fit_logistic, mean_drift, self_trained, undoing
 from lightning_da.shallow.novelty import fit_novelty
 from lightning_da.shallow.propagated_lda import PropagatedLDA
 from lightning_da.shallow.source_models import Trials
 
 SOURCE_ONLY, DRIFT, SELF_TRAINING, PROPAGATION = "source only", "drift removed", "self-training", "propagated LDA"
+ENSEMBLE = "cluster ensemble"
 
 #: From this width on, rows are taken to be embeddings or counts, whose direction matters and whose length does not.
 _WIDE = 128
@@ -22,7 +24,7 @@ _WIDE = 128
 _MAX_WIDTH = 1024
 #: Fitting uses a sample of this many rows of each domain at most.
 _MAX_ROWS = 20_000
-_LEAST_TARGET_ROWS = 20
+_LEAST_TARGET_ROWS, _NEIGHBOURS = 20, 10
 
 
 class Candidate(NamedTuple):
@@ -45,13 +47,13 @@ class AutoAdapter(Adapter):
     """Fits a few candidates, source-only among them, and chooses one without target labels.
 
     None assumes that the target is balanced or has every class. If the rows are wide and the source-only predictions
-    already follow the target's clusters, it takes `PropagatedLDA`. Otherwise it takes the mean of a logistic regression
-    and its self-trained copy. Both remove the drift of the mean that class frequencies do not explain; the second only
-    if that makes it no less confident. The order of the target's rows does not matter.
+    already follow the target's clusters, it takes an ensemble of two `PropagatedLDA`s and a self-trained logistic
+    regression. Otherwise it takes the mean of a logistic regression and its self-trained copy. The order of the
+    target's rows does not matter.
 
     Args:
         allow_unknown: Whether the target may have other classes. Rows far from every class are then left out of the
-            fitting, and `novelty_` tells them. It expects some: without any, it rejects the least typical rows.
+            fitting, and `novelty_` tells them. Without such classes it still rejects the least typical rows.
 
     Attributes:
         candidates_: Each `Candidate` by name.
@@ -78,53 +80,57 @@ class AutoAdapter(Adapter):
         self.novelty_ = fit_novelty(source, y, target) if self.allow_unknown else None
         if self.novelty_ is not None and not (rejected := self.novelty_.rejects(target)).all():
             target = target[~rejected]
-        with tqdm(total=5, desc="Fitting candidates", delay=1, leave=False, disable=None) as self._progress:
-            self._fit_candidates(source, y, target)
-        del self._progress
-        self.choice_, self.reason_ = self._choose(len(target))
+        with tqdm(total=6, desc="Fitting candidates", delay=1, leave=False, disable=None) as progress:
+            self.choice_, self.reason_ = self._choose(source, y, target, progress.update)
 
-    def _fit_candidates(self, source: np.ndarray, y: np.ndarray, target: np.ndarray) -> None:
-        graph = neighbour_graph(normalize(target), int(np.clip(len(target) // (2 * len(self.classes_)), 3, 10)))
+    def _choose(
+        self, source: np.ndarray, y: np.ndarray, target: np.ndarray, advance: Callable[[], Any]
+    ) -> tuple[str, str]:
+        """Fit candidates, from the most cautious on, until one is chosen."""
+        # So that a class of half the mean size can still keep to itself.
+        graph = neighbour_graph(
+            normalize(target), int(np.clip(len(target) // (2 * len(self.classes_)), 3, _NEIGHBOURS))
+        )
         self.candidates_: dict[str, Candidate] = {}
 
         def add(name: str, head: list[Layer], drift: np.ndarray | None = None) -> Candidate:
-            if drift is not None:
-                head = [head[0]._replace(bias=head[0].bias - drift @ head[0].weight), *head[1:]]
+            head = head if drift is None else [undoing(drift, head[0]), *head[1:]]
             logits = through(head, target)
             confidence = float(softmax(logits, axis=1).max(1).mean())
             self.candidates_[name] = Candidate(head, drift, confidence, neighbour_agreement(graph, logits.argmax(1)))
-            self._progress.update()
+            advance()
             return self.candidates_[name]
 
-        trials, hidden = Trials(source, y), []
-        model, self.source_accuracy_ = trials.logistic()
-        if not self.encoder_ and trials.held.sum() >= 50 and self.source_accuracy_ < 0.97:
-            layer = trials.hidden_layer()
-            if (deeper := trials.logistic([layer]))[1] > self.source_accuracy_ + 0.03:
-                hidden, (model, self.source_accuracy_) = [layer], deeper
-        self._progress.update()
-
+        trials = Trials(source, y)
+        hidden, model, self.source_accuracy_ = trials.source_only(may_deepen=not self.encoder_)
+        advance()
         lifted = through(hidden, source)
         start, drift = fit_logistic(model, lifted, y), mean_drift(source, y, target)
         plain, moved = add(SOURCE_ONLY, [*hidden, start]), add(DRIFT, [*hidden, start], drift)
+        if len(target) < max(_LEAST_TARGET_ROWS, len(self.classes_)):
+            return SOURCE_ONLY, f"{len(target)} target samples are too few to learn from."
+
         # Removing a drift that is really a change of frequencies moves the boundary into the largest class.
         kept = drift * (moved.confidence > plain.confidence)
         trained = self_trained(model, lifted, y, through(hidden, target - kept), start)
         add(SELF_TRAINING, [*hidden, Layer((start.weight + trained.weight) / 2, (start.bias + trained.bias) / 2)], kept)
-        if self.encoder_:
-            add(PROPAGATION, [PropagatedLDA(trials.shrinkage()).solve(source, y, target - drift, graph)], drift)
-
-    def _choose(self, target_rows: int) -> tuple[str, str]:
-        if target_rows < max(_LEAST_TARGET_ROWS, len(self.classes_)):
-            return SOURCE_ONLY, f"{target_rows} target samples are too few to learn from."
-        if PROPAGATION not in self.candidates_:
+        if not self.encoder_:
             return SELF_TRAINING, "With so few features, neighbours need not share a class."
-        # With few classes, one wrongly labelled cluster costs more.
-        agreement, needed = self.candidates_[SOURCE_ONLY].neighbour_agreement, 0.35 + 0.5 / len(self.classes_)
-        evidence = f"(neighbour agreement {agreement:.2f}, where {needed:.2f} is needed)"
-        if agreement >= needed:
-            return PROPAGATION, f"The source-only predictions follow the target's clusters {evidence}."
-        return SELF_TRAINING, f"The source-only predictions do not follow the target's clusters {evidence}."
+        needed = 0.35 + 0.5 / len(self.classes_)  # With few classes, one wrongly labelled cluster costs more.
+        evidence = f"(neighbour agreement {plain.neighbour_agreement:.2f}, where {needed:.2f} is needed)"
+        if plain.neighbour_agreement < needed:
+            return SELF_TRAINING, f"The source-only predictions do not follow the target's clusters {evidence}."
+
+        # The three members start from different labels, so they seldom lose the same small class.
+        propagation, undrifted = PropagatedLDA(trials.shrinkage()), target - drift
+        first = add(PROPAGATION, [propagation.solve(source, y, target, graph)]).head[0]
+        second = trained if kept.any() else self_trained(model, source, y, undrifted, start)
+        third = propagation.solve(source, y, undrifted, neighbour_graph(target, _NEIGHBOURS), second)
+        members = [undoing(-drift, first), second, third]
+        ensemble = add(ENSEMBLE, [calibrated(blended(members, undrifted), source, y)], drift)
+        if ensemble.neighbour_agreement < plain.neighbour_agreement:
+            return SELF_TRAINING, "Refitting on the target's clusters split them more than source only does."
+        return ENSEMBLE, f"The source-only predictions follow the target's clusters {evidence}."
 
 
 def _encoder(source: np.ndarray, target: np.ndarray) -> list[Layer]:

@@ -20,7 +20,7 @@ class JDA(SubspaceAdapter):
         n_components: The dimensions kept.
         regularization: λ.
         max_iter: The most rounds. It stops earlier once the target's labels stay the same.
-        kernel: "primal" takes memory linear in the rows. The kernels take its square.
+        kernel: "primal" and "linear" take memory linear in the rows, and "rbf" its square.
         gamma: The "rbf" kernel is exp(−gamma · ‖u − v‖²).
     """
 
@@ -35,8 +35,16 @@ class JDA(SubspaceAdapter):
         self.n_components, self.regularization, self.max_iter = n_components, regularization, max_iter
         self.kernel, self.gamma = kernel, gamma
 
+    def _side(self, rows: int) -> int:
+        return min(rows, self.n_features_in_) if self.kernel == "linear" else super()._side(rows)
+
     def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        phi = through(self._lifting(), np.concatenate([source, target]))
+        rows = np.concatenate([source, target])
+        if self.kernel == "linear" and len(rows) > self.n_features_in_:
+            # Any rows with the same XᵀX give the kernel in another orthonormal basis, and so the same projection.
+            values, vectors = np.linalg.eigh(rows.T @ rows)
+            self.training_rows_ = (vectors * np.sqrt(values.clip(min=0))).T
+        phi = through(self._lifting(), rows)
         variance, labels = scatter(phi), None
         for rounds_left in reversed(range(self.max_iter)):
             vectors = discrepancy_vectors(self.source_labels_, labels, len(target))

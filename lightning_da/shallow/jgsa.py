@@ -27,8 +27,6 @@ class JGSA(SubspaceAdapter):
         gamma: The "rbf" kernel is exp(−gamma · ‖u − v‖²).
     """
 
-    _projections = 2
-
     def __init__(
         self,
         n_components: int = 30,
@@ -42,6 +40,9 @@ class JGSA(SubspaceAdapter):
         self.n_components, self.closeness, self.max_iter = n_components, closeness, max_iter
         self.target_variance, self.discrimination = target_variance, discrimination
         self.kernel, self.gamma = kernel, gamma
+
+    def _side(self, rows: int) -> int:
+        return 2 * super()._side(rows)
 
     def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         labels, m, n = self._nearest(source, target), len(source), len(target)

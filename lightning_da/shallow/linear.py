@@ -1,6 +1,7 @@
-"""Adapting a logistic regression without assuming clusters: undoing a drift of the mean, and self-training."""
+"""Operations on linear classifiers: self-training, blending, calibrating, and undoing a drift of the mean."""
 
 import warnings
+from collections.abc import Sequence
 from copy import deepcopy
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.linalg
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from lightning_da.shallow.label_shift import calibrate
 from lightning_da.shallow.layers import Layer, through
 
 _CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT, _ROUNDS = 0.6, 3.0, 2
@@ -39,6 +41,25 @@ def self_trained(
         rows = np.concatenate([column.argsort(kind="stable")[:n] for column, n in zip(doubt.T, quotas, strict=True)])
         layer = fit_logistic(model, np.concatenate([source, target[rows]]), labels, weights)
     return layer
+
+
+def blended(layers: Sequence[Layer], rows: np.ndarray) -> Layer:
+    """The mean of several classifiers, each scaled so that its logits for these rows have unit spread."""
+    shares = [1 / (len(layers) * max(float(through([layer], rows).std(1).mean()), 1e-12)) for layer in layers]
+    weight, bias = (sum(share * layer[part] for share, layer in zip(shares, layers, strict=True)) for part in (0, 1))
+    return Layer(weight, bias)
+
+
+def calibrated(layer: Layer, rows: np.ndarray, y: np.ndarray) -> Layer:
+    """The same classifier, scaled so that its probabilities fit these labels."""
+    layer = blended([layer], rows)
+    scale = calibrate(through([layer], rows), y, biases=False)[0]
+    return Layer(scale * layer.weight, scale * layer.bias)
+
+
+def undoing(drift: np.ndarray, layer: Layer) -> Layer:
+    """The layer with the drift subtracted from its inputs."""
+    return layer._replace(bias=layer.bias - drift @ layer.weight)
 
 
 def mean_drift(source: np.ndarray, y: np.ndarray, target: np.ndarray) -> np.ndarray:

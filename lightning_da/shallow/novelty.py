@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
+from sklearn.preprocessing import normalize
 
-# This share of the source's own samples is always within the radius.
-_SOURCE_COVERED = 0.95
+from lightning_da.shallow.graph import neighbour_graph, smoothed
+
+_SOURCE_WITHIN, _WRONG_CLASS_WITHIN = 0.8, 0.08
+# A source mean counts as much as this many target rows.
+_SOURCE_ROWS = 10
 
 
 class Novelty(NamedTuple):
@@ -20,23 +24,20 @@ class Novelty(NamedTuple):
 
 
 def fit_novelty(source: np.ndarray, y: np.ndarray, target: np.ndarray) -> Novelty:
-    """Split the target's distances from the class means in two, move the means to the near part, and split again."""
+    """Find the radius around the source's class means, move them towards the target rows within it, and find it again.
+
+    A row's second-nearest class shows how far the target is from a class that it does not belong to.
+    """
     means = np.stack([source[y == label].mean(0) for label in range(y.max() + 1)])
-    least = float(np.quantile(np.linalg.norm(source - means[y], axis=1), _SOURCE_COVERED))
-    nearest, distances = pairwise_distances_argmin_min(target, means)
-    near = distances <= max(otsu_threshold(distances), least)
-    # The source's mean counts as much as ten target rows.
-    sums, counts = 10 * means, 10 + np.bincount(nearest[near], minlength=len(means))
-    np.add.at(sums, nearest[near], target[near])
+    least = max(float(np.quantile(np.linalg.norm(source - means[y], axis=1), _SOURCE_WITHIN)), 1e-6)
+
+    def radius(distances: np.ndarray) -> float:
+        return max(float(np.quantile(np.partition(distances, 1)[:, 1], _WRONG_CLASS_WITHIN)), least)
+
+    distances = euclidean_distances(target, means)
+    near = smoothed(neighbour_graph(normalize(target), 10), distances.min(1), 0.8) <= radius(distances)
+    nearest = distances.argmin(1)[near]
+    sums, counts = _SOURCE_ROWS * means, _SOURCE_ROWS + np.bincount(nearest, minlength=len(means))
+    np.add.at(sums, nearest, target[near])
     centres = (sums / counts[:, None]).astype(source.dtype)
-    return Novelty(centres, max(otsu_threshold(pairwise_distances_argmin_min(target, centres)[1]), least, 1e-6))
-
-
-def otsu_threshold(values: np.ndarray) -> float:
-    """The cut that leaves the least variance within its two sides (Otsu, 1979)."""
-    if len(values) < 2:
-        return float(values[0])
-    values = np.sort(values).astype(float)
-    below = np.arange(1, len(values))
-    cut = np.argmax(np.square(np.cumsum(values - values.mean())[:-1]) / (below * below[::-1]))
-    return float(values[cut : cut + 2].mean())
+    return Novelty(centres, radius(euclidean_distances(target, centres)))

@@ -6,8 +6,8 @@ from sklearn.preprocessing import normalize
 from lightning_da.errors import UsageError
 from lightning_da.shallow.base import Adapter, Domain
 from lightning_da.shallow.graph import neighbour_graph, smoothed
-from lightning_da.shallow.label_shift import calibrate
 from lightning_da.shallow.layers import UNIT, Layer, through
+from lightning_da.shallow.linear import calibrated
 
 # A source class weighs this much in all, and a target class n / (n + _DOUBT), so that a few stray rows move little.
 _SOURCE_WEIGHT, _DOUBT = 0.5, 3
@@ -46,11 +46,20 @@ class PropagatedLDA(Adapter):
         source, target = normalize(source), normalize(target)
         self.discriminant_ = self.solve(source, self.source_labels_, target, neighbour_graph(target, self.neighbours))
 
-    def solve(self, source: np.ndarray, y: np.ndarray, target: np.ndarray, graph: scipy.sparse.csr_array) -> Layer:
-        """The discriminant for unit rows, labels that count from 0, and the target's graph."""
-        one_hot = np.eye(y.max() + 1, dtype=np.float32)
-        fixed = _source_moments(source, y)
-        layer, labels = self._discriminant(*fixed), None
+    def solve(
+        self,
+        source: np.ndarray,
+        y: np.ndarray,
+        target: np.ndarray,
+        graph: scipy.sparse.csr_array,
+        start: Layer | None = None,
+    ) -> Layer:
+        """The discriminant for unit rows, labels that count from 0, and the target's graph.
+
+        The target's first labels are those of `start`, or else of the source's own discriminant.
+        """
+        one_hot, fixed = np.eye(y.max() + 1, dtype=np.float32), _source_moments(source, y)
+        layer, labels = start or self._discriminant(*fixed), None
         for _ in range(self.max_iter):
             votes = one_hot[through([layer], target).argmax(1)]
             previous, labels = labels, smoothed(graph, votes, self.smoothing).argmax(1)
@@ -58,11 +67,7 @@ class PropagatedLDA(Adapter):
                 break
             members = one_hot[labels]
             layer = self._discriminant(*map(np.add, fixed, _moments(target, members / (members.sum(0) + _DOUBT))))
-        # A discriminant's own probabilities are nearly all 0 or 1.
-        logits = through([layer], source)
-        spread = max(logits.std(1).mean(), 1e-12)
-        scale = calibrate(logits / spread, y, biases=False)[0] / spread
-        return Layer(layer.weight * np.float32(scale), layer.bias * np.float32(scale))
+        return calibrated(layer, source, y)  # A discriminant's own probabilities are nearly all 0 or 1.
 
     def on_source(self, source: np.ndarray, y: np.ndarray) -> Layer:
         """The discriminant of the source alone."""

@@ -13,7 +13,7 @@ from lightning_da.shallow.linear import fit_logistic
 from lightning_da.shallow.propagated_lda import PropagatedLDA
 
 T = TypeVar("T")
-_MAX_ROWS = 10_000
+_MAX_ROWS, _CLEARLY_BETTER = 10_000, 0.03
 
 
 class Trials:
@@ -32,6 +32,16 @@ class Trials:
         if not self.held.any():
             return np.nan
         return float(np.mean(through(layers, self.x[self.held]).argmax(1) == self.y[self.held]))
+
+    def source_only(self, may_deepen: bool) -> tuple[list[Layer], LogisticRegression, float]:
+        """A hidden layer if that is clearly better than none, an unfitted model for what follows, and its accuracy."""
+        model, accuracy = self.logistic()
+        if may_deepen and self.held.sum() >= 50 and accuracy < 1 - _CLEARLY_BETTER:
+            hidden = [self.hidden_layer()]
+            deeper, its_accuracy = self.logistic(hidden)
+            if its_accuracy > accuracy + _CLEARLY_BETTER:
+                return hidden, deeper, its_accuracy
+        return [], model, accuracy
 
     def logistic(self, hidden: Sequence[Layer] = ()) -> tuple[LogisticRegression, float]:
         """An unfitted model for the outputs of `hidden`, and its accuracy."""

@@ -24,7 +24,6 @@ class SubspaceAdapter(Adapter):
 
     kernel: Kernel
     gamma: float
-    _projections = 1
     _dtype = np.float64
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -47,7 +46,7 @@ class SubspaceAdapter(Adapter):
         settings = [value for name, value in self.get_params().items() if name != "kernel"]
         if self.kernel not in get_args(Kernel) or min(settings) <= 0:
             raise UsageError(f"{self} needs positive settings, and the kernel primal, linear or rbf.")
-        side = self._projections * (self.n_features_in_ if self.kernel == "primal" else len(source) + len(target))
+        side = self._side(len(source) + len(target))
         if side > MAX_SIDE:
             raise UsageError(
                 f"This needs an eigenproblem of side {side:,}, past the limit of {MAX_SIDE:,}. "
@@ -56,6 +55,10 @@ class SubspaceAdapter(Adapter):
         source, target = normalize(source), normalize(target)
         self.training_rows_ = None if self.kernel == "primal" else np.concatenate([source, target])
         self.source_embedding_ = self._solve(source, target)
+
+    def _side(self, rows: int) -> int:
+        """The side of the eigenproblem."""
+        return self.n_features_in_ if self.kernel == "primal" else rows
 
     def _solve(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Learn the projection, and return the projected source."""

@@ -135,3 +135,10 @@ def test_cached_features_train_as_the_frozen_backbone_does(method):
         return
     raw_batches = DataLoader(list(data_for(method).train_dataloader()), batch_size=None, collate_fn=lambda batch: batch)
     assert_same_state(train(data_for(method)), train(raw_batches), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_every_stage_runs_on_cuda(method, precision):
+    model, runner = fitted(method, steps=12, accelerator="cuda", precision=precision)
+    assert all(outputs.logits.isfinite().all() for outputs in runner.predict(model, data_for(method)))

@@ -9,11 +9,12 @@ import torch
 import yaml
 
 import lightning_da.methods
+from benchmarks.gpu import fine_tune
 from lightning_da import DANN, configs, load
 from lightning_da.cli import main
 from lightning_da.networks import backbones
 from lightning_da.workflows.environment import best_precision
-from tests.toys import assert_same_state, write_classes, write_digits
+from tests.toys import assert_same_state, write_classes
 
 LAST = "lightning_logs/version_0/checkpoints/last.ckpt"
 FOLDERS = ["--data", "ImageFolders", "--data.source", "source", "--data.target", "target", "--data.batch_size", "4"]
@@ -24,19 +25,6 @@ SHIPPED = [name for name in configs.shipped() if not name.startswith("compare/")
 def folders():
     write_classes("source", count=6), write_classes("target")
     return FOLDERS
-
-
-@pytest.fixture(scope="module")
-def benchmark_root(tmp_path_factory):
-    root = write_digits(tmp_path_factory.mktemp("benchmarks"))
-    for domain in ("amazon", "dslr", "webcam"):
-        write_classes(root / domain / "images", [f"class{n:02d}" for n in range(31)], count=1)
-    for domain, classes in {"Art": 65, "Clipart": 65, "train": 12, "validation": 12}.items():
-        write_classes(root / domain, [f"class{n:02d}" for n in range(classes)], count=1)
-    (root / "amazon_reviews").mkdir()
-    for name in ("books_train", "dvd_train", "dvd_test"):
-        (root / f"amazon_reviews/{name}.svmlight").write_text("1 0:1 2:2\n-1 1:3\n" * 4)
-    return root
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -172,3 +160,18 @@ def test_two_devices_need_no_other_flag(folders):
 def test_bf16_only_where_the_processor_has_it(monkeypatch, capabilities, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
     assert best_precision("cpu") == precision
+
+
+def test_fine_tuning_in_pieces_ends_as_one_run_does(benchmark_root):
+    options = [
+        f"--data.root={benchmark_root}",
+        "--model.backbone=lenet",
+        "--model.discriminator=fc8",
+        "--trainer.max_steps=3",
+    ]
+    whole = fine_tune("dann", ("amazon", "webcam"), Path("whole"), 600, options)
+    assert [fine_tune("dann", ("amazon", "webcam"), Path("pieces"), 0, options) for _ in range(3)] == [
+        None,
+        None,
+        whole,
+    ]

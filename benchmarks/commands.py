@@ -1,0 +1,103 @@
+"""Times the commands through both interfaces, at two sizes of generated data: `python -m benchmarks.commands`.
+
+`--cold DATA` instead times `adapt` on Office-31 A→W, with an empty cache and then again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from PIL import Image
+
+import lightning_da
+from lightning_da.cli import main
+
+RESULTS = Path(__file__).parent.resolve() / "results"
+WIDTH, CLASSES = 256, 20
+
+
+def in_shell(*arguments: str) -> dict[str, float]:
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "lightning_da", *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0 or arguments == ("fitt",), arguments
+    return {"seconds": round(time.perf_counter() - started, 2), "megabytes": usage.ru_maxrss // 1000}
+
+
+def seconds(function: Callable[..., Any], *arguments: Any) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return round(time.perf_counter() - started, 2)
+
+
+def write_data(scale: int) -> None:
+    random = np.random.default_rng(scale)
+    means = random.normal(size=(CLASSES, WIDTH))
+    for name, rows, shift in (("source", 1000 * scale, 0), ("target", 10_000 * scale, 0.5)):
+        y = random.integers(CLASSES, size=rows)
+        x = means[y] + shift * random.normal(size=WIDTH) + 2 * random.normal(size=(rows, WIDTH))
+        np.savez(f"{name}.npz", x=x.astype("float32"), y=y)
+    for number in range(50 * scale):
+        Path(f"images/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(256, size=(30, 40, 3), dtype="uint8")).resize((400, 300)).save(
+            f"images/{number % 2}/{number}.jpg"
+        )
+    options = {"data": "Tables", "trainer.max_steps": 300, "data.steps_per_epoch": 300}
+    plan = {
+        "options": options,
+        "methods": ["DANN"],
+        "tasks": {"t": {"source": "source.npz", "target": "target.npz"}},
+        "seeds": [0],
+    }
+    Path("plan.yaml").write_text(yaml.safe_dump(plan))
+
+
+def commands(tag: str) -> dict[str, list[str]]:
+    model = f"run_{tag}/model.ckpt"
+    frozen = [
+        "--model=SourceOnly",
+        "--model.backbone=resnet18.tv_in1k",
+        "--model.frozen_backbone=true",
+        "--trainer.max_steps=1",
+    ]
+    return {
+        "adapt": ["adapt", "source.npz", "target.npz", f"--out=run_{tag}"],
+        "predict": ["predict", f"--ckpt_path={model}", "--data=Tables", "--data.target=target.npz", f"--out={tag}.csv"],
+        "export": ["export", model, f"--out={tag}.onnx"],
+        "compare": ["compare", "plan.yaml", f"--out=compare_{tag}"],
+        "features": ["fit", *frozen, "--data=ImageFolders", "--data.source=images", f"--data.cache_dir=cache_{tag}"],
+    }
+
+
+def all_commands() -> dict[str, Any]:
+    results: dict[str, Any] = {"--help": in_shell("--help"), "a mistyped command": in_shell("fitt")}
+    for scale in (1, 10):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            write_data(scale)
+            for (name, shell), python in zip(commands("shell").items(), commands("python").values(), strict=True):
+                results[f"{name} ×{scale}"] = in_shell(*shell) | {"python": seconds(main, python)}
+            results[f"load ×{scale}"] = {"python": seconds(lightning_da.load, "run_python/model.ckpt")}
+    return results
+
+
+def cold_and_cached(root: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["LIGHTNING_DA_CACHE"] = folder
+        domains = [f"{root}/office31/{name}" for name in ("amazon", "webcam")]
+        return {state: in_shell("adapt", *domains, f"--out={folder}/{state}") for state in ("cold", "cached")}
+
+
+if __name__ == "__main__":
+    name, results = (
+        ("adapt_time", cold_and_cached(sys.argv[2])) if "--cold" in sys.argv else ("commands", all_commands())
+    )
+    (RESULTS / f"{name}.json").write_text(json.dumps(results, ensure_ascii=False, indent=1) + "\n", "utf-8")

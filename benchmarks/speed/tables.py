@@ -1,0 +1,90 @@
+"""The tables of the speed page."""
+
+from benchmarks.script_tables import stored
+from lightning_da.workflows.results import markdown
+
+PEERS = ("pytorch-adapt", "skada", "PyKale")
+
+
+def _cell(timed: dict | None) -> str:
+    """Median milliseconds, half the interquartile range, and peak gigabytes."""
+    if timed is None:
+        return "–"
+    low, median, high = (1000 * seconds for seconds in timed["seconds"])
+    digits = 2 if median < 10 else 0
+    return f"{median:,.{digits}f} ± {(high - low) / 2:,.{digits}f} ({timed['megabytes'] / 1000:.1f})"
+
+
+def _median(timed: dict) -> float:
+    return timed["seconds"][1]
+
+
+def peers_table() -> str:
+    rows, names = [], ("ours", "ours, float32", *PEERS)
+    for name, row in stored("speed_cpu").items():
+        if "ours, float32" in (timed := row["contestants"]):
+            fastest = min(_median(timed[peer]) for peer in PEERS if peer in timed)
+            ratios = [f"**{fastest / _median(timed[who]):.2f}×**" for who in names[:2]]
+            rows.append([name, str(row["batch_size"]), *(_cell(timed.get(who)) for who in names), *ratios])
+    return markdown(["Method, network", "Batch", *names, "Defaults", "Equal precision"], rows)
+
+
+def _pairs_table(others: tuple[str, ...], ours_over_theirs: bool, header: list[str]) -> str:
+    rows = []
+    for name, row in stored("speed_cpu").items():
+        timed = row["contestants"]
+        for other in (who for who in others if who in timed and (ours_over_theirs or len(timed) == 2)):
+            ratio = _median(timed["ours"]) / _median(timed[other])
+            shown = f"**{ratio if ours_over_theirs else 1 / ratio:.2f}×**"
+            rows.append(
+                [name, _cell(timed["ours"]), f"{_cell(timed[other])}{'' if ours_over_theirs else f', {other}'}", shown]
+            )
+    return markdown(header, rows)
+
+
+def floor_table() -> str:
+    return _pairs_table(("bare loop",), True, ["Method, network", "Ours", "Bare loop", "Our time over its"])
+
+
+def parts_table() -> str:
+    return _pairs_table(("ImageFolder", "skada"), False, ["Part", "Ours", "Other", "Speed-up"])
+
+
+def steps_table() -> str:
+    methods = stored("steps")["resnet18"]
+    baseline, rows = methods["SourceOnly"]["seconds"], []
+    for name, step in methods.items():
+        # A backward pass costs about two forward ones.
+        expected = (step["forward"] + 2 * step["backward"]) / 3
+        passes = f"{step['forward']:g} / {step['backward']:g}"
+        rows.append(
+            [name, f"{1000 * step['seconds']:.0f}", f"{step['seconds'] / baseline:.1f}", passes, f"{expected:.1f}"]
+        )
+    return markdown(["Method", "ms", "× SourceOnly", "Passes", "× expected from those"], rows)
+
+
+def traffic_table() -> str:
+    rows = []
+    for name, sent in stored("steps")["resnet50"].items():
+        # A ring all-reduce moves 2(n − 1)/n times the message over each link.
+        costs = (f"{2 * (n - 1) / n * sent / rate * 1000:.1f}" for n, rate in ((8, 200e9), (64, 25e9)))
+        rows.append([name, f"{sent / 1e6:.0f}", *costs])
+    return markdown(["ResNet-50", "MB reduced per step", "ms on 8 GPUs", "ms on 64 GPUs"], rows)
+
+
+def commands_table() -> str:
+    runs = stored("commands") | {f"adapt, Office-31 A→W, {state}": run for state, run in stored("adapt_time").items()}
+    rows = [
+        [name, *(str(runs[name].get(key, "–")) for key in ("seconds", "python", "megabytes"))] for name in sorted(runs)
+    ]
+    return markdown(["Command", "From the shell (s)", "In a running Python (s)", "Peak MB"], rows)
+
+
+TABLES = {
+    "peers": peers_table,
+    "floor": floor_table,
+    "parts": parts_table,
+    "steps": steps_table,
+    "traffic": traffic_table,
+    "commands": commands_table,
+}
