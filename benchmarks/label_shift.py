@@ -13,9 +13,7 @@ from lightning_da import SourceOnly
 from lightning_da.callbacks import LabelShift
 from lightning_da.datamodules import Digits, DomainDataModule
 from lightning_da.networks import ImageSpec
-from lightning_da.workflows.environment import best_precision, prepare_process, without_routine_messages
-
-QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+from lightning_da.workflows.environment import QUIET, best_precision, prepare_process, without_routine_messages
 
 
 def run(train: TensorDataset, test: TensorDataset, seed: int) -> dict[str, dict[str, float]]:

@@ -17,7 +17,7 @@ from torch.utils.data import TensorDataset
 import lightning_da.methods
 from lightning_da.core import ranks
 from lightning_da.datamodules import DomainDataModule
-from lightning_da.workflows.environment import best_precision, prepare_process, without_routine_messages
+from lightning_da.workflows.environment import QUIET, best_precision, prepare_process, without_routine_messages
 
 BATCH, STEPS = 16, 5
 #: The later stage of those with two, which is the dearer.
@@ -55,10 +55,7 @@ def measure(name: str, backbone: str, side: int, steps: int) -> dict[str, float]
         precision=best_precision(),
         callbacks=[timer],
         limit_val_batches=0,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
+        **QUIET,
     )
     with patch.object(ranks, "average_gradients", lambda sent: count("bytes", sum(p.nbytes for p in sent))):
         trainer.fit(model, data)

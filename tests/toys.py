@@ -13,19 +13,14 @@ from torch.utils.data import TensorDataset
 
 import lightning_da.methods
 from lightning_da.datamodules import DomainDataModule
+from lightning_da.workflows.environment import QUIET
 
 #: Those that train by gradient steps.
 METHODS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__ if name != "ClosedForm"]
 
 
 def trainer(**options):
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
-    return Trainer(**{"accelerator": "cpu", "devices": 1, "num_sanity_val_steps": 0, **quiet, **options})
+    return Trainer(**{"accelerator": "cpu", "devices": 1, "num_sanity_val_steps": 0, **QUIET, **options})
 
 
 def blobs(count, shift=0.0, seed=0, classes=3):

@@ -13,7 +13,7 @@ import lightning_da
 from benchmarks.speed.case import BOTTLENECK, SGD, Case, Tick
 from lightning_da.datamodules import Digits, DomainDataModule, Office31
 from lightning_da.networks import reverse_gradient
-from lightning_da.workflows.environment import best_precision, prepare_process
+from lightning_da.workflows.environment import QUIET, best_precision, prepare_process
 
 
 def data_module(case: Case) -> DomainDataModule:
@@ -37,12 +37,6 @@ def defaults(case: Case, tick: Tick, precision: str | None = None) -> None:
     model = method(
         **backbone, pretrained=False, num_classes=case.num_classes, bottleneck=BOTTLENECK, head="", lr=SGD["lr"]
     )
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
     timer = LambdaCallback(on_train_batch_end=lambda *_: tick())
     precision = precision or best_precision(case.device)
     trainer = Trainer(
@@ -52,7 +46,7 @@ def defaults(case: Case, tick: Tick, precision: str | None = None) -> None:
         max_steps=10**6,
         callbacks=[timer],
         limit_val_batches=0,
-        **quiet,
+        **QUIET,
     )
     trainer.fit(model, data_module(case))
 

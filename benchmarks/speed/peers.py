@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.speed.case import SGD, Case, Tick
+from lightning_da.workflows.environment import QUIET
 
 
 class _OuterProduct(nn.Module):
@@ -88,13 +89,7 @@ def pykale(case: Case, tick: Tick) -> None:
     # Its batch size counts both domains.
     options = {"batch_size": 2 * case.batch_size, "nb_init_epochs": 0, "init_lr": SGD["lr"], "optimizer": optimizer}
     timer = pytorch_lightning.callbacks.LambdaCallback(on_train_batch_end=lambda *_: tick())
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
     trainer = pytorch_lightning.Trainer(
-        accelerator=case.device, devices=1, max_epochs=10**6, limit_val_batches=0, callbacks=[timer], **quiet
+        accelerator=case.device, devices=1, max_epochs=10**6, limit_val_batches=0, callbacks=[timer], **QUIET
     )
     trainer.fit(method(data, *networks, target_domain="target", **options))

@@ -1,7 +1,6 @@
-"""The network that every method trains, and everything about it but training."""
+"""The networks that every method trains: building them, fitting them to the data, and storing them."""
 
 import hashlib
-import math
 from collections import OrderedDict
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -10,9 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core.batch import EvalBatch, Outputs
 from lightning_da.core.checkpoint import method_name, read_header, write_header
-from lightning_da.core.evaluation import Evaluation
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
 from lightning_da.core.manual import ManualModule
 from lightning_da.errors import UsageError, some
@@ -45,7 +42,6 @@ class Classifier(ManualModule):
         image_size: The side of the backbone's input. Default: the data's choice, or else the backbone's own.
         bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
         head: The classifier's hidden layers, in the same notation. Default: as in the paper.
-        unknown_threshold: Predict "unknown" where the best class has a lower probability than this.
     """
 
     #: Used where neither the caller nor a built-in backbone says otherwise.
@@ -54,9 +50,6 @@ class Classifier(ManualModule):
     uses_source = uses_target = True
     #: Whether a training batch should hold all samples of both sides, as a frozen backbone's features.
     trains_on_whole_sets = False
-    #: Whether the logits have a last column for "none of the source's classes".
-    predicts_unknown = False
-    correction: Tensor | None
     data_info: DataInfo | None
     encoder: nn.Module
     head: nn.Module
@@ -76,23 +69,16 @@ class Classifier(ManualModule):
         image_size: int | None = None,
         bottleneck: str | None = None,
         head: str | None = None,
-        unknown_threshold: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if unknown_threshold is not None and (self.predicts_unknown or not 0 < unknown_threshold < 1):
-            raise UsageError("unknown_threshold must be between 0 and 1, and is for methods with no rule of their own.")
         backbone = "resnet50.tv_in1k" if backbone is None else backbone
         # Objects stay out, so that a checkpoint holds plain data and opens without running code.
         objects = {"backbone": backbone, "optimizer": self.optimizer, "schedule": kwargs.get("schedule", "")}
         self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str)])
 
-        self.unknown_threshold = unknown_threshold
-        self.predicts_unknown = self.predicts_unknown or unknown_threshold is not None
-        self.register_buffer("correction", None, persistent=False)
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self._input_shape: tuple[int, ...] | None = None
-        self._evaluation = Evaluation(self)
         if (trained := self.trained_model(backbone)) is not None:
             usual_scale = self._take_over(trained)
         else:
@@ -146,37 +132,6 @@ class Classifier(ManualModule):
         """The name of each output: the training data's, or else its index."""
         return (self.data_info and self.data_info.class_names) or [str(index) for index in range(self.num_classes)]
 
-    @property
-    def output_names(self) -> list[str]:
-        """The class names, and then a name for "unknown" if the model predicts it."""
-        taken = "unknown" in map(str.casefold, self.class_names)
-        return self.class_names + ["unknown (no source class)" if taken else "unknown"] * self.predicts_unknown
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
-        return self.classify(self.deployed()[0](self.prepare(x)))
-
-    def classify(self, features: Tensor, corrected: bool = True) -> Tensor:
-        """Logits for the encoder's features, with any correction for label shift, and any column for "unknown"."""
-        logits = self.deployed()[1](features)
-        if self.correction is not None and corrected:
-            logits = logits * self.correction[0] + self.correction[1]
-        if not self.predicts_unknown:
-            return logits
-        logits = logits.float()
-        return torch.cat([logits, (logits.amax(1) + self.unknown_odds(features, logits))[:, None]], dim=1)
-
-    def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
-        """The log odds of "unknown" against each sample's best class."""
-        assert self.unknown_threshold is not None
-        others = logits.scatter(1, logits.argmax(1, keepdim=True), -torch.inf).logsumexp(1)
-        return others - logits.amax(1) + math.log(self.unknown_threshold / (1 - self.unknown_threshold))
-
-    def correct_logits(self, scale: float, offsets: Tensor) -> None:
-        """From now on predict with `scale` · logits + `offsets`. Training again undoes it."""
-        with torch.inference_mode(False):  # As during `test`. Such a tensor would break any later backward pass.
-            self.correction = torch.stack([torch.full_like(offsets, scale), offsets]).float().to(self.device)
-
     def deployed(self) -> tuple[nn.Module, nn.Module]:
         """The encoder and the head that predict."""
         return self.encoder, self.head
@@ -205,10 +160,8 @@ class Classifier(ManualModule):
         return FeatureExtractor(extract, digest.hexdigest())
 
     def setup(self, stage: str) -> None:
-        if stage == "fit":
-            self.correction = None
-            if not self.training:  # `load` returns eval mode, and Lightning would keep it.
-                self.train()
+        if stage == "fit" and not self.training:  # `load` returns eval mode, and Lightning would keep it.
+            self.train()
         data = getattr(self.trainer, "datamodule", None)
         if self.data_info is None and isinstance(data, DataProvider):
             info = data.describe(self.preprocess.image)
@@ -225,7 +178,6 @@ class Classifier(ManualModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         write_header(checkpoint, type(self), self.data_info)
-        checkpoint["run_state"]["correction"] = self.correction
         # The weights are in the checkpoint, so whoever opens it needs no download.
         resolved = {"pretrained": False, "backbone_lr_scale": self.backbone_lr_scale}
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {**self.hparams, **resolved}
@@ -235,37 +187,8 @@ class Classifier(ManualModule):
         if name != method_name(type(self)):
             raise UsageError(f"The checkpoint is of {name}, not {type(self).__name__}. Open it with load(path).")
         super().on_load_checkpoint(checkpoint)
-        self.correction = checkpoint["run_state"].get("correction")
         if data_info is not None:
             self._adopt(data_info)
-
-    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
-        return self._evaluation.count(self._evaluate(batch, dataloader_idx))
-
-    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
-        return self._evaluation.count(self._evaluate(batch, dataloader_idx))
-
-    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:
-        return self._evaluate(batch, dataloader_idx)
-
-    def on_validation_epoch_end(self) -> None:
-        self._evaluation.log("val")
-
-    def on_test_epoch_end(self) -> None:
-        self._evaluation.log("test")
-
-    def _evaluate(self, batch: Any, dataloader_idx: int) -> Outputs:
-        return self.outputs(batch, self._evaluation.loader_name(dataloader_idx))
-
-    def outputs(self, batch: Any, domain: str) -> Outputs:
-        """Features and logits for an evaluation batch of this domain."""
-        x, y, rows, extracted = EvalBatch.of(batch)
-        if not len(x):  # A rank whose share is empty.
-            nothing = torch.empty(0, self.num_features + len(self.output_names), device=x.device)
-            return Outputs(domain, nothing[:, : self.num_features], nothing[:, self.num_features :], y, rows)
-        with self.as_source() if domain == "source" else nullcontext():
-            features = self.deployed()[0](x if extracted else self.prepare(x))
-            return Outputs(domain, features.float(), self.classify(features, domain != "source").float(), y, rows)
 
     def _adopt(self, info: DataInfo) -> None:
         if info.class_names is not None and len(info.class_names) != self.num_classes:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from lightning_da import losses
 from lightning_da.core.batch import JointBatch
 from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
-from lightning_da.core.classifier import Classifier
+from lightning_da.core.predictor import Predictor
 from lightning_da.core.ranks import gather_rows
 from lightning_da.core.schedules import ramp
 from lightning_da.errors import UsageError, some
@@ -20,7 +20,7 @@ from lightning_da.networks import Dense, reverse_gradient
 _TARGET_LOSSES = ("entropy", "mcc", "vat")
 
 
-class Method(Classifier):
+class Method(Predictor):
     """A domain adaptation method. A subclass builds its extra networks in `__init__` and implements `adapt`.
 
     Args:

@@ -32,12 +32,12 @@ def rebuild(name: str, stored: dict[str, Any], backbone: nn.Module | None, where
     method = next((cls for cls in _subclasses(Method) if method_name(cls) == name), None)
     if method is None:
         raise UsageError(f"The checkpoint is of the method {name}. Import that class first, or upgrade lightning_da.")
-    if backbone is not None:
-        arguments["backbone"] = backbone
-    elif "backbone" not in stored:
-        raise UsageError(f"{where} was trained with your own backbone. Pass it in again: load(path, backbone=...).")
     # A checkpoint must not be able to name another file to open.
     plain = {key: value for key, value in plain_arguments(stored).items() if key != "checkpoint"}
+    if backbone is not None:
+        arguments["backbone"] = backbone
+    elif "backbone" not in plain:
+        raise UsageError(f"{where} was trained with your own backbone. Pass it in again: load(path, backbone=...).")
     plain["pretrained"] = False
     return method(**(plain | arguments))
 

@@ -46,8 +46,8 @@ def self_trained(
 def blended(layers: Sequence[Layer], rows: np.ndarray) -> Layer:
     """The mean of several classifiers, each scaled so that its logits for these rows have unit spread."""
     shares = [1 / (len(layers) * max(float(through([layer], rows).std(1).mean()), 1e-12)) for layer in layers]
-    weight, bias = (sum(share * layer[part] for share, layer in zip(shares, layers, strict=True)) for part in (0, 1))
-    return Layer(weight, bias)
+    scaled = [(share * layer.weight, share * layer.bias) for share, layer in zip(shares, layers, strict=True)]
+    return Layer(sum(weight for weight, _ in scaled), sum(bias for _, bias in scaled))
 
 
 def calibrated(layer: Layer, rows: np.ndarray, y: np.ndarray) -> Layer:

@@ -16,7 +16,7 @@ from lightning_da.datamodules.images import EXTENSIONS
 from lightning_da.errors import UsageError, some
 from lightning_da.methods import ClosedForm
 from lightning_da.networks import BUILT_IN
-from lightning_da.workflows.environment import best_precision, without_routine_messages
+from lightning_da.workflows.environment import QUIET, best_precision, without_routine_messages
 from lightning_da.workflows.findings import Findings, SourceSample, examine
 from lightning_da.workflows.report import report_page
 
@@ -71,8 +71,7 @@ def adapt(
 
 def _run(model: ClosedForm, data: DomainDataModule, config: dict[str, Any], folder: Path) -> Findings:
     sample, writer = SourceSample(), PredictionWriter(folder / "predictions.csv", announce=False)
-    quiet: dict[str, Any] = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = Trainer(**config["trainer"], **quiet, logger=False, callbacks=[sample, writer])
+    trainer = Trainer(**config["trainer"], **QUIET, callbacks=[sample, writer])
     trainer.fit(model, data)
     trainer.save_checkpoint(folder / "model.ckpt", weights_only=False)
     findings = examine(model, sample, trainer.predict(model, data), data.target_ids())  # type: ignore[arg-type]
@@ -121,9 +120,12 @@ def _holds_images(given: Any) -> bool:
         return path.is_dir()
     with path.open(encoding="utf-8", errors="replace") as file:
         lines = file.read(4096).splitlines()
-    # A list of images has a path and at most a label on each line.
+    # A table may name a file for each row too, but then has measurements beside it.
     names_image = re.compile(rf"\.({'|'.join(EXTENSIONS)})\b", re.IGNORECASE)
-    return any(names_image.search(line) and len(re.findall("[,;\t|]", line)) < 2 for line in lines[:-1] or lines)
+    rows = (re.split("[,;\t|]", line) for line in lines[:-1] or lines if names_image.search(line))
+    return any(
+        sum(bool(re.fullmatch(r'[\s"]*[-+]?[\d.]+(e[-+]?\d+)?[\s"]*', cell)) for cell in row) < 3 for row in rows
+    )
 
 
 def _check_folder(folder: Path, overwrite: bool, inputs: tuple[Any, ...]) -> None:

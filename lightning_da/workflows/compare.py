@@ -15,18 +15,15 @@ from lightning import Callback, Trainer
 from lightning_da import configs
 from lightning_da.callbacks import SELECTION_SCORES, LabelFreeScores
 from lightning_da.errors import UsageError
-from lightning_da.workflows.environment import prepare_process, without_routine_messages
+from lightning_da.workflows.environment import QUIET, prepare_process, without_routine_messages
 from lightning_da.workflows.plan import Plan, Run
 from lightning_da.workflows.results import Record, Results, accuracy, comparison_table
 from lightning_da.workflows.training import run_cli
 
 # A run keeps to one device. Several `compare` processes on one folder share the runs between them.
-_QUIET = [
+_ALONE = [
     "--trainer.devices=1",
-    "--trainer.logger=false",
-    "--trainer.enable_checkpointing=false",
-    "--trainer.enable_progress_bar=false",
-    "--trainer.enable_model_summary=false",
+    *(f"--trainer.{name}=false" for name in QUIET),
     "--data.validate_on_test=true",
 ]
 _RECORDED = {f"val/{name}": name for name in (*SELECTION_SCORES, "a_distance")} | {
@@ -113,7 +110,7 @@ def _attempt(run: Run) -> Record:
 def _train(run: Run) -> Record:
     started, history = time.perf_counter(), _History()
     callbacks = {"callbacks": [LabelFreeScores(), history]}
-    cli = run_cli([*run.arguments, *_QUIET], None, trainer_defaults=callbacks, save_config_callback=None)
+    cli = run_cli([*run.arguments, *_ALONE], None, trainer_defaults=callbacks, save_config_callback=None)
     trainer = cli.trainer
     trainer.fit(cli.model, cli.datamodule)
     if history.series["step"][-1:] != [trainer.global_step]:

@@ -17,7 +17,7 @@ from lightning_da.core import Method
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
 from lightning_da.methods import DSAN, SourceOnly
-from lightning_da.workflows.environment import best_precision, prepare_process
+from lightning_da.workflows.environment import QUIET, best_precision, prepare_process
 
 _SIZE = 16
 
@@ -46,11 +46,8 @@ def demo(seed: int = 0, picture: Path = Path("demo.png"), steps: int = 600) -> t
             max_steps=steps,
             devices=1,
             precision=best_precision(),  # type: ignore[arg-type]
-            logger=False,
+            **QUIET,
             limit_val_batches=0,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
         )
         trainer.fit(model, data)
         accuracies.append(100 * trainer.test(model, data, verbose=False)[0]["test/target_accuracy"])

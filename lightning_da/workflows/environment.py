@@ -6,10 +6,16 @@ import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+#: For a Trainer that writes no files and draws nothing.
+QUIET: dict[str, Any] = dict.fromkeys(
+    ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+)
 
 # Each is about a choice that this package has made, so the user cannot act on it.
 _IDLE_WARNINGS = (

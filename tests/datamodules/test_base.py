@@ -38,7 +38,7 @@ def test_an_epoch_is_one_pass_over_the_training_share_but_at_least_100_steps(cou
 
 def test_ranks_have_disjoint_shares_and_each_pass_a_new_order():
     source, target = (TensorDomain(*numbered(count).tensors) for count in (12, 6))
-    ranks = [JointBatches([source], [target], 3, 0, rank, 2, False) for rank in range(2)]
+    ranks = [JointBatches([source], [target], [], 3, 0, rank, 2, False) for rank in range(2)]
     passes = [
         [n for step in steps for rank in ranks for n in numbers(rank[step].x_source)] for steps in ((0, 1), (2, 3))
     ]

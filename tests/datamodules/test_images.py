@@ -56,9 +56,10 @@ def test_names_in_any_script_and_unicode_form():
     assert (data.class_names, list(labels_by_id(data).values())) == (["café", "猫"], [0, 1])
 
 
-def test_unknown_target_folders_are_reported(source):
-    with pytest.warns(UserWarning, match="classes that the source lacks: pen"):
+def test_unknown_target_folders_are_reported(source, caplog):
+    with caplog.at_level("INFO"):
         assert list(labels_by_id(folders(target=write_classes("a", ["mug", "pen"], 1))).values()) == [2, 3]
+    assert "count as unknown: pen" in caplog.text
     with pytest.warns(UserWarning, match="taken as unlabelled"):
         assert list(labels_by_id(folders(target=write_classes("b", ["day1", "day2"], 1))).values()) == [-1, -1]
 

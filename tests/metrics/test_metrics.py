@@ -19,7 +19,8 @@ def test_accuracy_and_class_mean_accuracy_differ():
 
 def test_absent_classes_and_unlabelled_samples_do_not_count_and_unknown_ones_are_errors():
     result = Accuracies(3)(one_hot([0, 2, 1, 1], 3), torch.tensor([0, 0, -1, 3]))
-    assert result == pytest.approx({"accuracy": 1 / 3, "class_mean_accuracy": 0.25})
+    open_set = {"known_accuracy": 0.5, "unknown_accuracy": 0, "h_score": 0}
+    assert result == pytest.approx({"accuracy": 1 / 3, "class_mean_accuracy": 0.25, **open_set})
     assert Accuracies(3)(one_hot([0], 3), torch.tensor([-1])) == {}
 
 

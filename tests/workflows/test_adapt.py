@@ -10,6 +10,7 @@ import torch
 from lightning_da import adapt, load
 from lightning_da.cli import main
 from lightning_da.networks import backbones
+from lightning_da.workflows.adapt import _holds_images
 from tests.toys import blobs, write_classes
 
 HOSTILE = ["<script>alert(1)<\\script>", '=cmd" onerror="x', "{{7*7}} $\\frac$ 日本"]
@@ -122,3 +123,17 @@ def test_a_mistake_is_one_line(arguments, message):
     with pytest.raises(SystemExit, match=f"^error: .*{message}"):
         main(["adapt", *arguments, "--out=run"])
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "images"),
+    [
+        ("a/1.jpg 0\nb/my 2.jpg 1", True),
+        ("Photos\n\n;path;label;split\r\n0;a/1.JPG;3;train\r\n1;b/2.JPG;4;test\r\n", True),
+        ("file,a,b,c,label\n1.jpg,0.5,-2,1e-3,x\n2.jpg,1,2,3,y\n", False),
+        ("a,label\n1,x\n", False),
+    ],
+)
+def test_a_list_of_images_is_told_from_a_table(text, images):
+    Path("input.csv").write_text(text)
+    assert _holds_images("input.csv") == images

@@ -127,7 +127,7 @@ def test_a_backbone_and_an_optimizer_by_class_path(folders):
         (["fit", "--model=DANN", "--model.backbone=mlp", *FOLDERS, "--trainer.strategy=fsdp"], "(?i)fsdp"),
         (["fit", "--model=DANN", "--model.backbone=mlp", *FOLDERS, "--trainer.strategy=deepspeed"], "(?i)deepspeed"),
         (["fit", "--model=DANN", "--model.backbone=mlp", "--model.lr=1e9", *FOLDERS], "loss/.* became"),
-        (["fit", "--config", "usps/mdc"], "Did you mean usps/mcd"),
+        (["fit", "--config", "usps/dsann"], "Did you mean usps/dsan"),
         (["test", *FOLDERS], "--ckpt_path"),
         (["test", *FOLDERS, "--ckpt_path", "gone.ckpt"], "no checkpoint at gone.ckpt"),
     ],
