@@ -1,11 +1,14 @@
 """The other libraries, each through its own training interface and with its default precision, which is float32."""
 
+import tempfile
+from pathlib import Path
+
 import pytorch_lightning
 import skada.deep
 import skorch.callbacks
 import torch
 from kale.loaddata.dataset_access import DatasetAccess
-from kale.loaddata.multi_domain import MultiDomainAccess, MultiDomainDataset
+from kale.loaddata.multi_domain import MultiDomainAccess, MultiDomainDataset, MultiDomainImageFolder
 from kale.pipeline import domain_adapter
 from pytorch_adapt import hooks, layers
 from pytorch_adapt.datasets import CombinedSourceAndTargetDataset, SourceDataset, TargetDataset
@@ -78,11 +81,18 @@ class _Access(DatasetAccess):
     get_test = get_train
 
 
+def _pykale_data(case: Case, scratch: str) -> MultiDomainDataset:
+    """It holds digits in memory as tensors, and reads photos from one tree of domains."""
+    domains = dict(zip(("source", "target"), case.datasets(), strict=True))
+    if case.digits:
+        access = {name: _Access(data, case.num_classes) for name, data in domains.items()}
+        return MultiDomainDataset(MultiDomainAccess(access, case.num_classes, return_domain_label=True))
+    for name, data in domains.items():
+        Path(scratch, name).symlink_to(Path(data.root).resolve())
+    return MultiDomainDataset(MultiDomainImageFolder(scratch, transform=data.transform, return_domain_label=True))
+
+
 def pykale(case: Case, tick: Tick) -> None:
-    access = {
-        name: _Access(data, case.num_classes) for name, data in zip(("source", "target"), case.datasets(), strict=True)
-    }
-    data = MultiDomainDataset(MultiDomainAccess(access, case.num_classes, return_domain_label=True))
     networks = [case.encoder(), case.head(), *([] if case.method == "DAN" else [case.discriminator(2)])]
     optimizer = {"type": "SGD", "optim_params": {name: value for name, value in SGD.items() if name != "lr"}}
     method = getattr(domain_adapter, f"{case.method}Trainer")
@@ -92,4 +102,5 @@ def pykale(case: Case, tick: Tick) -> None:
     trainer = pytorch_lightning.Trainer(
         accelerator=case.device, devices=1, max_epochs=10**6, limit_val_batches=0, callbacks=[timer], **QUIET
     )
-    trainer.fit(method(data, *networks, target_domain="target", **options))
+    with tempfile.TemporaryDirectory() as scratch:
+        trainer.fit(method(_pykale_data(case, scratch), *networks, target_domain="target", **options))
