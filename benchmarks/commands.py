@@ -4,13 +4,16 @@
 """
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +39,7 @@ def in_shell(*arguments: str) -> dict[str, float]:
 def seconds(function: Callable[..., Any], *arguments: Any) -> float:
     started = time.perf_counter()
     function(*arguments)
-    return round(time.perf_counter() - started, 2)
+    return round(time.perf_counter() - started, 3)
 
 
 def write_data(scale: int) -> None:
@@ -78,14 +81,23 @@ def commands(tag: str) -> dict[str, list[str]]:
     }
 
 
+def in_python() -> dict[str, float]:
+    import_module("lightning_da.workflows.adapt")  # A running program has paid for torch and Lightning already.
+    timed = {name: seconds(main, arguments) for name, arguments in commands("python").items()}
+    return timed | {"load": seconds(lightning_da.load, "run_python/model.ckpt")}
+
+
 def all_commands() -> dict[str, Any]:
     results: dict[str, Any] = {"--help": in_shell("--help"), "a mistyped command": in_shell("fitt")}
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            write_data(scale)
-            for (name, shell), python in zip(commands("shell").items(), commands("python").values(), strict=True):
-                results[f"{name} ×{scale}"] = in_shell(*shell) | {"python": seconds(main, python)}
-            results[f"load ×{scale}"] = {"python": seconds(lightning_da.load, "run_python/model.ckpt")}
+            # A child's peak memory starts at its parent's, so this process must stay small.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+                worker.submit(write_data, scale).result()
+                timed = worker.submit(in_python).result()
+            for name, python in timed.items():
+                shell = in_shell(*commands("shell")[name]) if name != "load" else {}
+                results[f"{name} ×{scale}"] = shell | {"python": python}
     return results
 
 

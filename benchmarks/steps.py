@@ -19,7 +19,7 @@ from lightning_da.core import ranks
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET, best_precision, prepare_process, without_routine_messages
 
-BATCH, STEPS = 16, 5
+BATCH, STEPS = 16, 15
 #: The later stage of those with two, which is the dearer.
 LATE = {"pretrain_fraction": 0.0}
 OPTIONS: dict[str, dict[str, Any]] = dict.fromkeys(("ADDA", "IWAN", "DIRTT", "AdaBN", "Tent", "FineTune"), LATE)
@@ -70,6 +70,7 @@ if __name__ == "__main__":
             "SourceOnly",
             *(name for name in lightning_da.methods.__all__ if name not in ("SourceOnly", "ERM", "ClosedForm")),
         ]
+        measure("SourceOnly", "resnet18", 96, STEPS)  # The first run of a process is slower.
         results = {
             "resnet18": {
                 name: measure(name, "resnet18", 96, 3 if name == "AdversarialAugmentation" else STEPS) for name in names

@@ -74,8 +74,10 @@ def traffic_table() -> str:
 
 def commands_table() -> str:
     runs = stored("commands") | {f"adapt, Office-31 A→W, {state}": run for state, run in stored("adapt_time").items()}
+    columns = {"seconds": ".2f", "python": ".2f", "megabytes": ","}
     rows = [
-        [name, *(str(runs[name].get(key, "–")) for key in ("seconds", "python", "megabytes"))] for name in sorted(runs)
+        [name, *(format(run[key], shown) if key in run else "–" for key, shown in columns.items())]
+        for name, run in sorted(runs.items())
     ]
     return markdown(["Command", "From the shell (s)", "In a running Python (s)", "Peak MB"], rows)
 
