@@ -64,6 +64,7 @@ class JGSA(SubspaceAdapter):
             gaps = np.hstack([vectors[:m].T @ source, vectors[m:].T @ target])
             cost = fixed_cost + gaps.T @ gaps / (len(self.classes_) * (1 / m + 1 / n))
             both = top_eigenvectors(gain, cost, self.n_components)
+            both = both / np.linalg.norm(both, axis=0)  # The published figures need this scale, not vᵀ·cost·v = 1.
             self.components_ = {"source": both[:width], "target": both[width:]}
             z_source = source @ both[:width]
             previous, labels = labels, self._nearest(z_source, target @ both[width:])

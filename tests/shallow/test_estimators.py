@@ -55,7 +55,9 @@ def test_jgsa_against_the_full_matrices():
     guesses = labels[cdist(t, s).argmin(1)]
     for _ in range(10):
         cost = stacked.T @ mmd_matrix(labels, guesses, 26) @ stacked / (3 * (1 / 30 + 1 / 26))
-        z = stacked @ scipy.linalg.eigh(gain, cost + np.block([[eye + 0.1 * within, -eye], [-eye, 2 * eye]]))[1][:, -3:]
+        cost += np.block([[eye + 0.1 * within, -eye], [-eye, 2 * eye]])
+        values, unit_vectors = np.linalg.eig(np.linalg.solve(cost, gain))
+        z = stacked @ unit_vectors[:, values.real.argsort()[-3:]].real
         guesses = labels[cdist(z[30:], z[:30]).argmin(1)]
     fitted = JGSA(3).fit(source, labels, target)
     projected = np.vstack([fitted.transform(source, "source"), fitted.transform(target)])
