@@ -21,6 +21,6 @@ data:
     source: mnist
     target: mnist_m
     batch_size: 32
-    steps_per_epoch: 3000
+    steps_per_epoch: 4000
 trainer:
-  max_steps: 9000
+  max_steps: 24000

@@ -4,12 +4,11 @@ model:
   init_args:
     backbone: small_vgg
     optimizer: adam
-    lr: 0.003
+    lr: 0.002
     schedule: cosine
     weight_decay: 0.0001
-    batch_norm: separate
-    discrepancy_weight: 3.0
-    encoder_steps: 1
+    discrepancy_weight: 10.0
+    encoder_steps: 2
 data:
   class_path: Digits
   init_args:

@@ -7,10 +7,8 @@ model:
     lr: 0.003
     schedule: cosine
     weight_decay: 0.0001
-    batch_norm: separate
-    momentum: 0.5
     critic_steps: 2
-    critic_lr_scale: 3.0
+    distance_weight: 0.005
 data:
   class_path: Digits
   init_args:
@@ -18,7 +16,7 @@ data:
     source: mnist
     target: usps
     batch_size: 32
-    steps_per_epoch: 600
+    steps_per_epoch: 1200
     warp: true
 trainer:
-  max_steps: 1800
+  max_steps: 3600
