@@ -1,5 +1,6 @@
 """LightningCLI for fit, validate, test and predict."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
@@ -182,7 +183,7 @@ def run_cli(argv: Sequence[str], command: str | None, **kwargs: Any) -> Adaptati
     try:
         return AdaptationCLI(arguments, command, **kwargs)
     except ArgumentError as error:
-        raise UsageError(f"{error}. See `lightning-da {command or 'fit'} --help`.") from error
+        raise UsageError(_explained(error, f"lightning-da {command or 'fit'}")) from error
     except MisconfigurationException as error:
         raise UsageError(str(error)) from error
     except RuntimeError as error:
@@ -191,6 +192,17 @@ def run_cli(argv: Sequence[str], command: str | None, **kwargs: Any) -> Adaptati
         raise UsageError(
             "The run's folder holds an earlier run. Set --trainer.default_root_dir to a new one."
         ) from error
+
+
+def _explained(error: ArgumentError, command: str) -> str:
+    """The parser wraps what a class refused in a list of all the types that it tried."""
+    refusal = r"""Parser key "(model|data)":.*?class_path '[\w.]*?(\w+)': (.*?) - Expected a <class 'NoneType'>"""
+    if not (match := re.search(refusal, " ".join(str(error).split()))):
+        return f"{error}. See `{command} --help`."
+    group, name, cause = match.groups()
+    if name in ("Method", "LightningDataModule"):
+        return f"{cause}. Put --{group} NAME before the --{group}.* options."
+    return f"{name}: {cause}. See `{command} --{group}.help {name}`."
 
 
 def _check_short_name(arguments: list[str], option: str, choices: Sequence[str]) -> None:
