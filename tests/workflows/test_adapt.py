@@ -70,6 +70,11 @@ def test_tables_give_four_files_that_agree():
     assert not adapt(pd.read_csv("lab.csv"), "blind.csv", "blind", label="fault").scores
     assert Path("blind/predictions.csv").read_bytes() == Path("run/predictions.csv").read_bytes()
 
+    field = pd.read_csv("field.csv", dtype=str)
+    field.assign(fault=field.fault.sample(frac=1, random_state=0).to_numpy()).to_csv("shuffled.csv", index=False)
+    adapt("lab.csv", "shuffled.csv", "shuffled", label="fault")
+    assert Path("shuffled/predictions.csv").read_bytes() == Path("run/predictions.csv").read_bytes()
+
 
 def test_absent_and_unknown_classes_are_named():
     table("lab.csv"), table("fewer.csv", seed=1, classes=2), table("more.csv", seed=1, classes=4)
