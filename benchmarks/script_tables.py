@@ -1,6 +1,7 @@
 """The tables of the scripts that write result files of their own."""
 
 import json
+from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -31,8 +32,8 @@ def surf_table() -> str:
     return markdown(["Method", *results["JDA"], "Mean", "Published"], rows)
 
 
-def scaling_table() -> str:
-    runs = stored("scaling")
+def rows_table(name: str) -> str:
+    runs = stored(name)
     return markdown(
         list(runs[0]), [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in run.values()] for run in runs]
     )
@@ -67,7 +68,8 @@ def label_shift_table() -> str:
 TABLES = {
     "demo": demo_table,
     "surf": surf_table,
-    "scaling": scaling_table,
+    "scaling": partial(rows_table, "scaling"),
+    "limits": partial(rows_table, "limits"),
     "adapt": adapt_table,
     "adapt_office": adapt_office_table,
     "label_shift": label_shift_table,

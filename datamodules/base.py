@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 from lightning_da.core import UNLABELLED, DataInfo
 from lightning_da.datamodules.cache import RowCache
-from lightning_da.datamodules.domains import DatasetDomain, Domain, TensorDomain, class_indices
-from lightning_da.datamodules.names import label_indices
+from lightning_da.datamodules.class_labels import label_indices
+from lightning_da.datamodules.datasets import DatasetDomain, naming_of
+from lightning_da.datamodules.domains import Domain, TensorDomain, class_indices
 from lightning_da.datamodules.serving import Serving
-from lightning_da.errors import UsageError
+from lightning_da.errors import UsageError, some
+from lightning_da.files.labels import Labels
+from lightning_da.files.names import positions
 from lightning_da.networks import ImageSpec
 
 
@@ -40,7 +44,8 @@ class DomainDataModule(LightningDataModule):
         max_val_samples: Validation uses about this many samples of each domain at most.
         validate_on_test: Whether each validation also scores the whole test set, under an oracle's name.
         seed: Sets the order and the augmentation. Default: the seed given to `seed_everything`, or 0.
-        num_workers: Loader processes. Default: up to four on an accelerator, and none on a CPU or for tensors.
+        num_workers: Loader processes. Default: up to four on an accelerator, and none on a CPU, for tensors, or where
+            processes are not forked.
         cache_dir: Where decoded images and frozen features are kept. Default: ~/.cache/lightning_da.
         cache_gb: The most that the cache may hold, in gigabytes.
     """
@@ -105,19 +110,32 @@ class DomainDataModule(LightningDataModule):
     @cached_property
     def class_names(self) -> list[str] | None:
         """The source's classes in the order of their indices, if they have names."""
-        return self._class_names or _named_classes(self.require("source")[0])
+        self.require("source")
+        return self._class_names or self._names_in_sources
+
+    @cached_property
+    def _names_in_sources(self) -> list[str] | None:
+        """Those of the first source in its order, and then what the others add."""
+        names: list[str] = []
+        for naming in filter(None, map(naming_of, self.parts["source"])):
+            for start in naming.offsets.unique().tolist():
+                own = naming.names[start : start + int(naming.sizes[naming.offsets == start][0])]
+                found = zip(own, positions(own, names), strict=True)
+                names += [name for name, at in found if at is None or (names[at] != name and names[at] in own)]
+        return names or None
 
     @cached_property
     def num_classes(self) -> int:
         if self.class_names is not None:
             return len(self.class_names)
-        return 1 + max(int(self.open(part, "source", DataInfo(None, ())).labels.max()) for part in self.parts["source"])
+        return 1 + max(int(domain.labels.max()) for domain in self._serving.opened("source", DataInfo(None, ())))
 
     def describe(self, image: ImageSpec) -> DataInfo:
         """Describe the data as it will be served to a backbone that wants `image`."""
         role = next(role for role in ("source", "target_test", "target") if self.parts[role] or role == "target")
-        sample = self.open(self.require(role)[0], role, DataInfo(None, ())).inputs(torch.tensor([0]))
+        self.require(role)
         names = self.class_names if self.parts["source"] else self._class_names
+        sample = self._serving.opened(role, DataInfo(names, ()))[0].inputs(torch.tensor([0]))
         return DataInfo(names, tuple(sample.shape[1:]), str(sample.dtype).removeprefix("torch."))
 
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
@@ -129,13 +147,23 @@ class DomainDataModule(LightningDataModule):
             )
         if not len(part):
             raise UsageError(f"The {role} has no samples.")
-        names, relabel = _named_classes(part), None
-        if names and info.class_names and not self._class_names:
-            relabel = label_indices(names, np.arange(len(names)), info.class_names, role, f"The {role}")
-        if type(part) is not TensorDataset or relabel is not None:
-            return DatasetDomain(part, relabel, role == "source")
-        x, labels, *_ = (*part.tensors, np.full(len(part), UNLABELLED))
-        return TensorDomain(x, class_indices(labels, role == "source"))
+        domain = self._dataset_domain(part, role, info.class_names)
+        if role == "source":
+            _check_source_labels(domain.labels)
+        return domain
+
+    def _dataset_domain(self, dataset: Any, role: str, class_names: list[str] | None) -> Domain:
+        naming = naming_of(dataset)
+        # Names that were passed in may be new names for the source's classes.
+        if naming and self._class_names and all(at is None for at in positions(naming.names, self._class_names)):
+            class_names = self._names_in_sources
+        if naming and class_names:
+            names = Labels(naming.names, np.arange(len(naming.names)))
+            return DatasetDomain(dataset, naming, label_indices(names, class_names, role, f"The {role}"))
+        if type(dataset) is not TensorDataset:
+            return DatasetDomain(dataset)
+        x, labels, *_ = (*dataset.tensors, np.full(len(dataset), UNLABELLED))
+        return TensorDomain(x, class_indices(labels))
 
     def require(self, role: str) -> list[Any]:
         if not self.parts[role]:
@@ -151,11 +179,15 @@ class DomainDataModule(LightningDataModule):
     @property
     def target_is_labelled(self) -> bool:
         """Whether `test` has anything to score."""
-        return any(domain.has_labels() for domain in self._serving.domains(self.test_role))
+        return any(domain.has_labels() for domain in self.test_domains())
+
+    def test_domains(self) -> list[Domain]:
+        """What test and predict run on, with nothing decoded or extracted yet."""
+        return self._serving.opened(self.test_role)
 
     def target_ids(self) -> list[str]:
-        """What each sample of `predict` is called: its path within the target, or its row number from 0."""
-        domains = self._serving.domains(self.test_role)
+        """What `predict` calls each sample: its own id, its path within the target, or its row number from 0."""
+        domains = self.test_domains()
         ids = [domain.ids or [str(row) for row in range(len(domain))] for domain in domains]
         if len(ids) == 1:
             return list(ids[0])
@@ -186,9 +218,11 @@ class DomainDataModule(LightningDataModule):
         self.seed = int(state_dict["seed"])
 
 
-def _named_classes(dataset: Any) -> list[str] | None:
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
-    names = getattr(dataset, "classes", None)
-    # A target_transform may renumber the classes.
-    return None if names is None or getattr(dataset, "target_transform", None) else [str(name) for name in names]
+def _check_source_labels(labels: Tensor) -> None:
+    """−1 means "no label", unless it looks like one of the classes −1 and 1."""
+    present = labels.unique().tolist()
+    if present[-1] < 0 or present[0] < -1 or present == [-1, 1]:
+        raise UsageError(
+            f"The source's labels are {some(present)}, but classes must be numbered from 0 up, with −1 for no label. "
+            "For other labels use Tables."
+        )

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from lightning_da.core import DataInfo
+from lightning_da.datamodules.class_labels import label_indices
 from lightning_da.datamodules.domains import Domain, TensorDomain
 from lightning_da.datamodules.image_folders import ImageFolders
-from lightning_da.datamodules.listing import Listing, list_images
-from lightning_da.datamodules.names import in_order, label_indices, plain
-from lightning_da.datamodules.table_files import read_table
 from lightning_da.errors import UsageError
+from lightning_da.files.labels import as_written
+from lightning_da.files.listing import Listing, list_images
+from lightning_da.files.names import in_order, plain
+from lightning_da.files.tables import read_table
 from lightning_da.networks import ImageSpec
 
 Setting = Literal["closed", "partial", "open", "universal"]
@@ -31,6 +33,8 @@ class ImageBenchmark(ImageFolders):
         target: The unlabelled domain, or several. Default: the last domain.
         setting: Which classes each side has: all ("closed"), or the standard split of "partial", "open" or
             "universal" adaptation.
+        crop: Whether only the centre of an image is used. Default: yes, as in the papers.
+        mirror: Whether training mirrors images at random. Default: yes, as in the papers.
     """
 
     #: Each domain's name, and other names that its folder goes by.
@@ -47,10 +51,14 @@ class ImageBenchmark(ImageFolders):
         target: str | Sequence[str] | None = None,
         *,
         setting: Setting = "closed",
+        crop: bool = True,
+        mirror: bool | None = True,
         **kwargs: Any,
     ) -> None:
         names = list(self.domains)
         super().__init__(source=source or names[0], target=target or names[-1], target_test=None, root=root, **kwargs)
+        self.crop = crop
+        self.mirror = mirror is not False
         for parts in self.parts.values():
             parts[:] = map(self._domain_named, parts)
         if setting != "closed" and setting not in self.splits:
@@ -65,34 +73,43 @@ class ImageBenchmark(ImageFolders):
         return self.chosen_classes(role, in_order(filter(None, listing.labels)))
 
     def chosen_classes(self, role: str, present: list[str]) -> Sequence[str] | None:
+        if len(present) != self.total_classes:
+            raise UsageError(
+                f"The {role} under {self.root} has {len(present)} classes, but {type(self).__name__} is defined on all "
+                f"{self.total_classes}. It is another data set, or incomplete. Set root to the right folder, or use "
+                "ImageFolders."
+            )
         chosen = self.source_classes if role == "source" else self.target_classes
         if chosen is not None or self.setting == "closed":
             return chosen
-        if len(present) != self.total_classes:
-            raise UsageError(
-                f"The {role} has {len(present)} classes, but the {self.setting} split is defined on all "
-                f"{self.total_classes}. Unpack the whole archive into {self.root}."
-            )
         return [present[position] for position in self.splits[self.setting][role != "source"]]
 
     def locate(self, *names: str) -> Path:
         """The file or folder with one of these names, up to three levels below the root."""
-        wanted, level = {plain(name) for name in names}, [self.root]
-        # A root may hold several benchmarks, and some of those share domain names.
-        own = plain(type(self).__name__).replace(" ", "")
+        wanted = {plain(name) for name in names}
+        level = [self.root]
+        nearest: list[Path] = []
         for _ in range(3):
             level = [path for folder in level if folder.is_dir() for path in sorted(folder.iterdir())]
             found = [path for path in level if plain(path.name) in wanted]
-            if len(found) > 1:
-                found = [path for path in found if own in "".join(filter(str.isalnum, plain(str(path))))] or found
-            if len(found) > 1:
-                raise UsageError(f"Both {found[0]} and {found[1]} could be {names[0]}. Set root to the right parent.")
-            if found:
-                return found[0]
+            # A root may hold several benchmarks, and some of those share domain names.
+            own = [path for path in found if self._is_named_for_us(path.relative_to(self.root))]
+            nearest = own or nearest or found
+            if own or (nearest and self._is_named_for_us(self.root)):
+                break
+            level = [path for path in level if path not in found]
+        if len(nearest) > 1:
+            raise UsageError(f"Both {nearest[0]} and {nearest[1]} could be {names[0]}. Set root to the right parent.")
+        if nearest:
+            return nearest[0]
         raise UsageError(
             f"Found no {names[0]} under {self.root}. Get {type(self).__name__} from {self.homepage}, "
             "unpack it there, or set root to where it is."
         )
+
+    def _is_named_for_us(self, path: Path) -> bool:
+        letters = "".join(filter(str.isalnum, str(path).lower()))
+        return type(self).__name__.lower().removesuffix("2017").removesuffix("10") in letters
 
     def _domain_named(self, name: str) -> str:
         for domain, aliases in self.domains.items():
@@ -138,7 +155,7 @@ class VisDA2017(ImageBenchmark):
     total_classes = 12
     splits: ClassVar = {
         "partial": (range(12), range(6)),
-        "open": (range(6), range(12)),
+        "open": ((1, 2, 3, 6, 10, 11), range(12)),  # Bicycle, bus, car, motorcycle, train and truck.
         "universal": (range(9), (*range(6), *range(9, 12))),
     }
     homepage = "https://github.com/VisionLearningGroup/taskcv-2017-public"
@@ -198,14 +215,14 @@ class OfficeCaltech10(ImageBenchmark):
         x, labels = self._read_surf(part, role)
         x = x / np.maximum(x.sum(1, keepdims=True), 1)
         x = (x - x.mean(0)) / np.maximum(x.std(0), 1e-12)
-        names, codes = np.unique(labels, return_inverse=True)
         return TensorDomain(
-            torch.from_numpy(x).float(), label_indices(names.tolist(), codes, self.class_names, role, part)
+            torch.from_numpy(x).float(), label_indices(as_written(labels), self.class_names, role, part)
         )
 
     def _read_surf(self, domain: str, role: str) -> tuple[np.ndarray, list[str]]:
         table = read_table(self.locate(*(f"{name}_SURF_L10.mat" for name in (domain, *self.domains[domain]))), role)
-        labels = np.array(table.class_names)[table.codes]
-        chosen = self.chosen_classes(role, in_order(table.class_names))
-        rows = np.isin(labels, table.class_names if chosen is None else chosen)
+        names, codes = table.labels
+        labels = np.array(names)[codes]
+        chosen = self.chosen_classes(role, in_order(names))
+        rows = np.isin(labels, names if chosen is None else chosen)
         return np.asarray(table.values, dtype=float)[rows], labels[rows].tolist()

@@ -6,18 +6,22 @@ therefore keeps what it finished, a changed file costs one row, and concurrent r
 
 import hashlib
 import os
-import pickle
 import time
 import uuid
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from filelock import FileLock
+from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from lightning_da.core import ranks
 from lightning_da.errors import UsageError
 
 _SHARD_BYTES = 64 * 2**20
@@ -25,8 +29,42 @@ _SHARD_SECONDS = 10
 _SHARD_OVERHEAD = 2048
 _BATCH = 32
 
-#: The shard that holds a row, and its position there.
-Location = tuple[Tensor, int]
+
+class Shard:
+    """Rows that are mapped from a file, or else held in memory. Another process maps the file again."""
+
+    def __init__(self, keys: Tensor, rows: Tensor | None, path: Path | None = None) -> None:
+        self.keys = keys
+        #: None in a process that came too late to map the file.
+        self.rows = rows
+        self.path = path
+
+    @classmethod
+    def mapped(cls, path: Path) -> "Shard":
+        try:
+            keys, rows = torch.load(path, mmap=True, weights_only=True)
+        except Exception:  # Just evicted, or damaged in any of many ways.
+            return cls(torch.empty(0), None)
+        return cls(keys, rows, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Shard, (self.keys, self.rows)) if self.path is None else (Shard.mapped, (self.path,))
+
+
+class Location(NamedTuple):
+    shard: Shard
+    position: int
+
+    def row(self) -> Tensor | None:
+        return None if self.shard.rows is None else self.shard.rows[self.position]
+
+
+class _Job(NamedTuple):
+    folder: Path
+    position_of: dict[int, int]
+    compute: Callable[[Tensor], Tensor]
+    title: str
+    row_bytes: int | None
 
 
 def digest(data: bytes) -> int:
@@ -44,7 +82,10 @@ class RowCache:
     def __init__(self, folder: str | Path | None, gigabytes: float) -> None:
         self.folder = default_folder() if folder is None else Path(folder).expanduser()
         self.limit = int(gigabytes * 1e9)
-        self._in_use: dict[Path, tuple[Tensor, Tensor]] = {}
+        self._in_use: dict[Path, Shard] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_in_use": {}}
 
     def fetch(
         self,
@@ -53,6 +94,7 @@ class RowCache:
         compute: Callable[[Tensor], Tensor],
         title: str,
         row_bytes: int | None = None,
+        together: bool = False,
     ) -> list[Location | None]:
         """Locate the row of each key, calling `compute` with the positions of those that are missing.
 
@@ -63,77 +105,132 @@ class RowCache:
             title: For the progress bar.
             row_bytes: The size of a row, if those that do not fit are to be skipped; their location is then None.
                 Otherwise they are held in memory.
+            together: Whether every rank makes this call, so that they can share the work.
         """
         folder = self.folder / hashlib.sha256(kind.encode()).hexdigest()[:24]
-        try:
+        job = _Job(folder, {key: position for position, key in enumerate(keys)}, compute, title, row_bytes)
+        with suppress(OSError):  # A cache that cannot be written may still have everything.
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"Cannot write the cache at {self.folder} ({error}). Set cache_dir.") from error
-        # Whoever comes second waits, and then finds the rows made.
-        with FileLock(folder / "lock"):
-            found = self._find(folder, set(keys))
-            missing = list({key: position for position, key in enumerate(keys) if key not in found}.values())
-            if row_bytes is not None:
-                # The last hundredth is kept for the notes that the skipped rows are sound.
-                room = self.limit * 99 // 100 - self._bytes_in_use()
-                missing = missing[: max(room - _SHARD_OVERHEAD, 0) // (row_bytes + 8 + _SHARD_OVERHEAD // _BATCH)]
-            for positions, rows in _computed_shards(missing, compute, title):
-                shard_keys = [keys[position] for position in positions]
-                stored = self._store(folder, shard_keys, rows)
-                if stored is None and row_bytes is not None:
-                    break
-                shard = rows if stored is None else stored
-                found.update((key, (shard, row)) for row, key in enumerate(shard_keys))
+        found: dict[int, Location] = {}
+        self._find(job, found)
+        if together and ranks.world_size() > 1:
+            self._share(job, found)
+        if len(found) < len(job.position_of):
+            with _locked(folder):  # Whoever comes second waits, and then finds the rows made.
+                self._find(job, found)
+                self._compute(job, list(job.position_of), found)
         return [found.get(key) for key in keys]
 
-    def _find(self, folder: Path, wanted: set[int]) -> dict[int, Location]:
-        found = {}
-        for path in sorted(folder.glob("*.rows")):
-            try:
-                keys, rows = self._in_use.get(path) or _open(path)
-            except (OSError, RuntimeError, pickle.UnpicklingError):  # Just evicted, or cut short by a power failure.
-                path.unlink(missing_ok=True)
-                continue
-            hits = {key: (rows, row) for row, key in enumerate(keys.tolist()) if key in wanted}
-            if hits:
+    def _share(self, job: _Job, found: dict[int, Location]) -> None:
+        """Each rank computes a part of what any lacks. What cannot pass through the disk is sent, if it must be had."""
+        all_keys = digest(np.array(list(job.position_of)).tobytes())
+        reports = ranks.gather_objects((all_keys, job.position_of.keys() - found.keys()))
+        if any(keys != all_keys for keys, _ in reports):  # Each has files of its own.
+            return
+        missing = set().union(*(lacking for _, lacking in reports))
+        own = [key for key in job.position_of if key in missing][ranks.rank() :: ranks.world_size()]
+        failure = None
+        try:
+            self._compute(job, own, found, parts=ranks.world_size())
+        except UsageError as error:
+            failure = error
+        for failure_of_rank in filter(None, ranks.gather_objects(failure)):
+            raise failure_of_rank
+        self._find(job, found)
+        if job.row_bytes is None:
+            wanted = set().union(*ranks.gather_objects(missing - found.keys()))
+            rows = {key: np.array(found[key].row().numpy()) for key in own if key in wanted}  # type: ignore[union-attr]
+            for sent in filter(None, ranks.gather_objects(rows)):
+                shard = Shard(torch.tensor(list(sent)), torch.from_numpy(np.stack(list(sent.values()))))
+                found.update((key, Location(shard, row)) for row, key in enumerate(sent))
+
+    def _compute(self, job: _Job, keys: list[int], found: dict[int, Location], parts: int = 1) -> None:
+        missing = [key for key in keys if key not in found]
+        if job.row_bytes is not None:
+            # The last hundredth is kept for the notes that the skipped rows are sound.
+            room = (self.limit * 99 // 100 - self._bytes_in_use()) // parts
+            missing = missing[: max(room - _SHARD_OVERHEAD, 0) // (job.row_bytes + 8 + _SHARD_OVERHEAD // _BATCH)]
+        for shard_keys, rows in _computed_shards(job, missing):
+            shard = self._store(job.folder, Shard(torch.tensor(shard_keys), rows))
+            if shard.path is None and job.row_bytes is not None:
+                break
+            found.update((key, Location(shard, row)) for row, key in enumerate(shard_keys))
+
+    def _find(self, job: _Job, found: dict[int, Location]) -> None:
+        wanted = job.position_of.keys() - found.keys()
+        for path in sorted(job.folder.glob("*.rows")) if wanted else ():
+            shard = self._in_use.get(path) or Shard.mapped(path)
+            hits = {key: Location(shard, row) for row, key in enumerate(shard.keys.tolist()) if key in wanted}
+            if shard.rows is None or (hits and path not in self._in_use and not _is_intact(path)):
+                with suppress(OSError):
+                    path.unlink()
+            elif hits:
                 found.update(hits)
-                self._in_use[path] = keys, rows
+                self._in_use[path] = shard
                 _mark_used(path)
         self._make_room(0)
-        return found
 
-    def _store(self, folder: Path, keys: list[int], rows: Tensor) -> Tensor | None:
-        if not self._make_room(rows.nbytes + 8 * len(keys) + _SHARD_OVERHEAD):
-            return None
-        partial, path = folder / "partial", folder / f"{uuid.uuid4().hex}.rows"
+    def _store(self, folder: Path, shard: Shard) -> Shard:
+        """The same rows from disk, or as they are if they do not fit."""
+        if not self._make_room(_size(shard)):
+            return shard
+        partial = folder / f"partial{ranks.rank()}-{os.getpid()}"
+        path = folder / f"{uuid.uuid4().hex}.rows"
         try:
-            torch.save((torch.tensor(keys), rows), partial)
-        except (OSError, RuntimeError):  # A full disk is a full cache.
-            partial.unlink(missing_ok=True)
-            return None
-        partial.rename(path)
+            torch.save((shard.keys, shard.rows), partial)
+            partial.rename(path)
+        except (OSError, RuntimeError):  # A full or read-only disk is a full cache.
+            rank_zero_warn(f"Cannot write to the cache at {self.folder}, so this run is slower. Set cache_dir.")
+            return shard
+        finally:
+            with suppress(OSError):
+                partial.unlink()
         _mark_used(path)
-        self._in_use[path] = _open(path)
-        return self._in_use[path][1]
+        stored = Shard.mapped(path)
+        if stored.path is None:
+            return shard
+        self._in_use[path] = stored
+        return stored
 
     def _bytes_in_use(self) -> int:
-        return sum(keys.nbytes + rows.nbytes + _SHARD_OVERHEAD for keys, rows in self._in_use.values())
+        return sum(map(_size, self._in_use.values()))
 
     def _make_room(self, size: int) -> bool:
         if size + self._bytes_in_use() > self.limit:
             return False
-        shards = []
-        for path in self.folder.glob("*/*.rows"):
+        files = []
+        for path in (*self.folder.glob("*/*.rows"), *self.folder.glob("*/partial*")):
             with suppress(FileNotFoundError):
-                shards.append((path.stat().st_mtime, path.stat().st_size, path))
-        excess = size + sum(nbytes for _, nbytes, _ in shards) - self.limit
-        for _, nbytes, path in sorted(shards):
+                files.append((path.stat().st_mtime, path.stat().st_size, path))
+        excess = size + sum(nbytes for _, nbytes, _ in files) - self.limit
+        for _, nbytes, path in sorted(files):
             if excess > 0 and path not in self._in_use:
                 with suppress(OSError):
                     path.unlink()
                 excess -= nbytes
         return True
+
+
+def _size(shard: Shard) -> int:
+    return shard.keys.nbytes + (0 if shard.rows is None else shard.rows.nbytes) + _SHARD_OVERHEAD
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # Where nobody can write, there is nobody to wait for.
+            stack.enter_context(FileLock(folder / "lock"))
+        yield
+
+
+def _is_intact(path: Path) -> bool:
+    """torch writes a zip archive with checksums, but does not check them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except Exception:
+        return False
 
 
 def _mark_used(path: Path) -> None:
@@ -142,20 +239,18 @@ def _mark_used(path: Path) -> None:
         os.utime(path, ns=(now, now))
 
 
-def _open(path: Path) -> tuple[Tensor, Tensor]:
-    return torch.load(path, mmap=True, weights_only=True)
-
-
-def _computed_shards(
-    missing: list[int], compute: Callable[[Tensor], Tensor], title: str
-) -> Iterator[tuple[list[int], Tensor]]:
-    start, parts, began = 0, [], time.monotonic()
-    with tqdm(total=len(missing), desc=title, unit=" samples", delay=1, leave=False, disable=None) as bar:
-        for first in range(0, len(missing), _BATCH):
-            parts.append(compute(torch.tensor(missing[first : first + _BATCH])))
+def _computed_shards(job: _Job, keys: list[int]) -> Iterator[tuple[list[int], Tensor]]:
+    start = 0
+    parts = []
+    began = time.monotonic()
+    with tqdm(total=len(keys), desc=job.title, unit=" samples", delay=1, leave=False, disable=None) as bar:
+        for first in range(0, len(keys), _BATCH):
+            parts.append(job.compute(torch.tensor([job.position_of[key] for key in keys[first : first + _BATCH]])))
             bar.update(len(parts[-1]))
             stop = first + len(parts[-1])
             full = parts[0].nbytes * len(parts) >= _SHARD_BYTES or time.monotonic() - began > _SHARD_SECONDS
-            if full or stop == len(missing):
-                yield missing[start:stop], torch.cat(parts)
-                start, parts, began = stop, [], time.monotonic()
+            if full or stop == len(keys):
+                yield keys[start:stop], torch.cat(parts)
+                start = stop
+                parts = []
+                began = time.monotonic()

@@ -16,12 +16,13 @@ from torchvision import datasets
 
 from lightning_da.core import DataInfo
 from lightning_da.datamodules.base import DomainDataModule
+from lightning_da.datamodules.class_labels import label_indices
 from lightning_da.datamodules.domains import Domain
 from lightning_da.datamodules.images import ImageDomain
 from lightning_da.datamodules.jitter import JitteredDomain
-from lightning_da.datamodules.listing import list_images
-from lightning_da.datamodules.names import label_indices
 from lightning_da.errors import UsageError
+from lightning_da.files.labels import Labels
+from lightning_da.files.listing import list_images
 from lightning_da.networks import ImageSpec, fit_images
 
 Name = Literal["mnist", "usps", "svhn", "mnist_m"]
@@ -96,18 +97,18 @@ class Digits(DomainDataModule):
             image, size=size, fixed_size=True, channels=image.channels or 3, crop_fraction=1.0, mirror=False
         )
         # A large input is scaled up on the device, batch by batch.
-        side = min(size, _NATIVE_SIZE)
+        side = min(*image.shape, _NATIVE_SIZE)
         return DataInfo(self.class_names, (image.channels or 3, side, side), "uint8", image)
 
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
         self._fetch(part)
         image = info.image or ImageSpec(fixed_size=True)
-        spec = replace(image, size=min(image.size, _NATIVE_SIZE), crop_fraction=1.0)
+        spec = replace(image, size=min(*image.shape, _NATIVE_SIZE), crop_fraction=1.0)
         x, digits = self._read(part, train=role != "target_test")
         if role != "source" and self.target_classes is not None:
             chosen = torch.isin(digits, torch.tensor(self.target_classes))
             x, digits = x[chosen], digits[chosen]
-        labels = label_indices(_DIGITS, digits.numpy(), info.class_names or _DIGITS, role, part)
+        labels = label_indices(Labels(_DIGITS, digits.numpy()), info.class_names or _DIGITS, role, part)
         return JitteredDomain(fit_images(x, spec), labels, self.warp, self.recolour and role == "source")
 
     def _read(self, name: str, train: bool) -> tuple[Tensor, Tensor]:
@@ -116,7 +117,7 @@ class Digits(DomainDataModule):
             listing = list_images(folder.with_name(f"{folder.name}_labels.txt"), folder)
             labels = torch.tensor([int(label or -1) for label in listing.labels])
             # Its 32 px images are MNIST's 28 px with a margin. Resizing them instead would shrink the digits.
-            files = ImageDomain(folder, listing.files, labels, ImageSpec(28, crop_fraction=28 / 32))
+            files = ImageDomain(folder, listing.files, labels, ImageSpec(28, crop_fraction=28 / 32, crop=True))
             files.prepare(self.cache)
             return files.take(torch.arange(len(files)))
         try:

@@ -8,15 +8,16 @@ from lightning_da.datamodules.cache import RowCache
 from lightning_da.datamodules.domains import Domain, TensorDomain
 
 
-def extracted(domain: Domain, extractor: FeatureExtractor, cache: RowCache) -> TensorDomain:
+def extracted(domain: Domain, extractor: FeatureExtractor, cache: RowCache, together: bool) -> TensorDomain:
     """The same samples as features, computed without augmentation unless they are cached."""
     locations = cache.fetch(
         f"features {extractor.key}",
         domain.fingerprints(),
         lambda rows: extractor.extract(domain.inputs(rows)),
         "Extracting features",
+        together=together,
     )
-    features = np.stack([shard.numpy()[row] for shard, row in filter(None, locations)])
+    features = np.stack([shard.rows.numpy()[row] for shard, row in filter(None, locations)])  # type: ignore[union-attr]
     result = TensorDomain(torch.from_numpy(features), domain.labels, domain.ids)
     result.blind_order = domain.blind_order
     return result

@@ -31,7 +31,10 @@ class Unscored(Domain):
     """A domain without the labels of the samples that training has seen labelled, nor those of their copies."""
 
     def __init__(self, domain: Domain, seen: Tensor) -> None:
-        self.domain, self.ids, self.blind_order = domain, domain.ids, domain.blind_order
+        self.domain = domain
+        self.ids = domain.ids
+        self.blind_order = domain.blind_order
+        self.max_batch_size = domain.max_batch_size
         self.labels = domain.labels.masked_fill(seen, UNLABELLED)
 
     def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:

@@ -1,21 +1,25 @@
 """Images in the user's own folders."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
 from lightning_da.core import DataInfo
 from lightning_da.datamodules.base import DomainDataModule
+from lightning_da.datamodules.class_labels import label_indices
 from lightning_da.datamodules.domains import Domain
-from lightning_da.datamodules.images import ImageDomain
-from lightning_da.datamodules.listing import Listing, list_images
-from lightning_da.datamodules.names import in_order, label_indices, plain
+from lightning_da.datamodules.images import ImageDomain, find_pixel_range
 from lightning_da.errors import UsageError, some
-from lightning_da.networks import ImageSpec
+from lightning_da.files.images import has_measured_band
+from lightning_da.files.labels import LabelRules, as_written
+from lightning_da.files.listing import Listing, any_known, list_images
+from lightning_da.files.names import plain
+from lightning_da.networks import ImageSpec, checked_size
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -32,9 +36,15 @@ class ImageFolders(DomainDataModule):
         root: What the paths inside list files are relative to. Default: each list's own folder.
         source_classes: Use only these classes of the source.
         target_classes: Use only these classes of the target, as partial adaptation benchmarks do.
-        image_size: The side of the network's input. Default: the backbone's.
-        augment: Whether training crops at random instead of centrally, and mirrors.
-        mirror: Whether a mirrored image keeps its class. Default: yes, except with the built-in backbones.
+        image_size: The side of the network's input, or its (height, width). Default: the backbone's.
+        crop: Whether only the centre of an image is used, as in the papers. Default: no, the whole image is resized.
+        augment: Whether training moves each image a little at random, and mirrors it if `mirror` is set.
+        mirror: Whether a mirrored image keeps its class, as a photo's does and an arrow's does not. Default: no.
+        pixel_range: The values that become black and white in images with more than 8 bits. Default: found for each
+            domain.
+        similar_names: Whether labels such as Cat and cat are one class ("merge") or two ("keep"). By default a rare
+            spelling is a slip for the usual one, and anything less clear is an error.
+        unlabelled: The labels that mean "no label". Default: NA, ?, -1 and the like.
     """
 
     default_backbone = "resnet50.tv_in1k"
@@ -48,18 +58,30 @@ class ImageFolders(DomainDataModule):
         root: str | Path | None = None,
         source_classes: Sequence[str] | None = None,
         target_classes: Sequence[str] | None = None,
-        image_size: int | None = None,
+        image_size: int | tuple[int, int] | None = None,
+        crop: bool | None = None,
         augment: bool = True,
         mirror: bool | None = None,
+        pixel_range: tuple[float, float] | None = None,
+        similar_names: Literal["merge", "keep"] | None = None,
+        unlabelled: Sequence[str | int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source=None, target=None, target_test=None, class_names=None, **kwargs)
-        if image_size is not None and not 1 <= image_size <= 4096:
-            raise UsageError(f"image_size is {image_size}. It must be between 1 and 4096.")
+        if pixel_range is not None and not (len(pixel_range) == 2 and pixel_range[0] < pixel_range[1]):
+            raise UsageError(f"pixel_range is {pixel_range}. Give the value of black and then a higher one of white.")
+        if mirror and not augment:
+            raise UsageError("mirror has no effect with augment=False. Leave one of them out.")
         self.set_parts(source, target, target_test)
         self.root = None if root is None else Path(root).expanduser()
-        self.source_classes, self.target_classes = source_classes, target_classes
-        self.image_size, self.augment, self.mirror = image_size, augment, mirror
+        self.source_classes = source_classes
+        self.target_classes = target_classes
+        self.image_size = None if image_size is None else checked_size(image_size)
+        self.crop = crop
+        self.augment = augment
+        self.mirror = mirror
+        self.pixel_range = None if pixel_range is None else (float(pixel_range[0]), float(pixel_range[1]))
+        self.rules = LabelRules(similar_names, unlabelled)
         self._listings: dict[tuple[Any, ...], Listing] = {}
 
     def as_list(self, value: Any) -> list[Any]:
@@ -67,45 +89,67 @@ class ImageFolders(DomainDataModule):
 
     @cached_property
     def class_names(self) -> list[str]:
-        names: list[str] = []
-        for part in self.require("source"):
-            known = {plain(name) for name in names}
-            names += [name for name in set(self.listing(part, "source").labels) if name and plain(name) not in known]
+        listings = {str(part): self.listing(part, "source") for part in self.require("source")}
+        if self._class_folders is None:
+            listings = {where: listing.renamed(listing.class_folders()) for where, listing in listings.items()}
+        names = self.rules.classes((where, as_written(listing.labels)) for where, listing in listings.items())
         if len(names) < 2:
-            raise UsageError(f"The source has only the class {names[0]!r}. It needs two or more, each in its folder.")
-        return in_order(names)
+            raise UsageError(f"The source has only the class {some(names)}. It needs two classes or more, in folders.")
+        return names
 
     def describe(self, image: ImageSpec) -> DataInfo:
-        if image.fixed_size and self.image_size not in (None, image.size):
-            raise UsageError(
-                f"The data's image_size is {self.image_size}, but the model takes {image.size} px. "
-                "Set image_size on the model instead."
-            )
-        mirror = image.mirror if self.mirror is None else self.mirror
-        size, channels = self.image_size or image.size, image.channels or 3
-        image = replace(image, size=size, fixed_size=True, channels=channels, mirror=mirror)
-        return DataInfo(self.class_names, (channels, size, size), "uint8", image)
+        image = replace(self._as_asked(image), fixed_size=True, channels=image.channels or 3)
+        found: list[tuple[float, ...]] = []
+        for role in ("source", "target"):
+            for part in self.parts[role]:
+                listing = self.listing(part, role, self.class_names)
+                if pixel_range := find_pixel_range(listing.root, listing.files, found, self.cache):
+                    found.append(tuple(pixel_range))
+        if self.pixel_range and not found:
+            raise UsageError("pixel_range is for images with more than 8 bits, and these have 8. Leave it out.")
+        image = replace(image, known_ranges=tuple(dict.fromkeys(found)))
+        shape = (image.channels or 3, *image.shape)
+        return DataInfo(self.class_names, shape, "uint8", image, class_folders=self._class_folders or None)
 
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
         if info.image is None:
             raise UsageError("The model was not trained on image files, so it does not say how to read them.")
         class_names = info.class_names or self.class_names
+        number_of = {folder: number for number, folder in (info.class_folders or {}).items()}
         listing = self.listing(part, role, class_names)
-        names = sorted(set(filter(None, listing.labels)))
-        code_of: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        codes = np.array([code_of.get(label, -1) for label in listing.labels])
-        labels = label_indices(names, codes, class_names, role, str(part))
-        return ImageDomain(listing.root, listing.files, labels, info.image, self.augment)
+        folders = listing.class_folders()
+        # Folders such as 0 and 1 may have nothing to do with the class numbers that a model knows.
+        named_classes = [name for name in class_names if not name.isdecimal()]
+        if any_known(folders.values(), list(number_of) or named_classes):
+            listing = listing.renamed(folders)
+        written = as_written(listing.labels)
+        written = written._replace(names=_as_numbered(written.names, number_of))
+        labels = label_indices(written, class_names, role, str(part), self.rules)
+
+        image = self._as_asked(info.image)
+        has_range = image.pixel_range is not None or image.decode_by_type
+        if not has_range and (found := find_pixel_range(listing.root, listing.files, image.known_ranges, self.cache)):
+            black, white = found
+            image = replace(image, pixel_range=(black, white))
+            rank_zero_info(f"{part}: reading {black:g} as black and {white:g} as white. pixel_range= sets that.")
+        if not image.decode_by_type and any(has_measured_band(listing.root / file) for file in listing.files[:3]):
+            rank_zero_warn(
+                f"{part}: the images' fourth band is no transparency, and is not used. To learn from it, save it in "
+                "place of a colour, or give your own Dataset and backbone."
+            )
+        return ImageDomain(listing.root, listing.files, labels, image, self.augment)
 
     def listing(self, part: Any, role: str, class_names: Sequence[str] = ()) -> Listing:
         """The images of one source or target. A target's layout is read in the light of the source's classes."""
         class_names = () if role == "source" else tuple(class_names)
         if (part, class_names) not in self._listings:
             self._listings[part, class_names] = self.find(part, class_names)
+            for note in self._listings[part, class_names].notes:
+                rank_zero_info(note)
         listing = self._listings[part, class_names]
         if (subset := self.classes_of(role, listing)) is not None:
             listing = listing.only(subset, str(part))
-        if role == "source" and None in listing.labels:
+        if role == "source" and None in listing.labels and not (listing.is_list and any(listing.labels)):
             loose = [file for file, label in zip(listing.files, listing.labels, strict=True) if label is None]
             raise UsageError(
                 f"The source {part} has images without a class: {some(loose, 3)}. "
@@ -118,3 +162,41 @@ class ImageFolders(DomainDataModule):
 
     def classes_of(self, role: str, listing: Listing) -> Sequence[str] | None:
         return self.source_classes if role == "source" else self.target_classes
+
+    @cached_property
+    def _class_folders(self) -> dict[str, str] | None:
+        """The folder of each class number in the source's lists. None if the numbers do not mean the same everywhere.
+
+        The folders' names are then the classes.
+        """
+        numberings = [self.listing(part, "source").class_folders() for part in self.require("source")]
+        if not all(numberings):
+            return None if any(numberings) else {}
+        in_source = {number: folder for folders in numberings for number, folder in folders.items()}
+        for role in ("target", "target_test", "labelled_target"):
+            for part in self.parts[role]:
+                with suppress(UsageError):  # It is raised again when that domain is needed.
+                    folders = self.listing(part, role, list(in_source)).class_folders()
+                    if any_known(folders.values(), list(in_source.values())):
+                        numberings.append(folders)
+        pairs = {(plain(number), plain(folder)) for folders in numberings for number, folder in folders.items()}
+        agree = len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs})
+        return in_source if agree else None
+
+    def _as_asked(self, image: ImageSpec) -> ImageSpec:
+        """The backbone's or the trained model's way to prepare images, with what was passed to this DataModule."""
+        if image.fixed_size and self.image_size not in (None, image.size):
+            raise UsageError(
+                f"The data's image_size is {self.image_size}, but the model takes {image.size} px. "
+                "Set image_size on the model instead."
+            )
+        asked = {"size": self.image_size, "crop": self.crop, "mirror": self.mirror, "pixel_range": self.pixel_range}
+        return replace(image, **{name: value for name, value in asked.items() if value is not None})  # type: ignore[arg-type]
+
+
+def _as_numbered(names: list[str], number_of: dict[str, str]) -> list[str]:
+    """Folder names as the class numbers that the source's list gave them."""
+    by_plain_name = {plain(folder): number for folder, number in number_of.items()}
+    if not any(plain(name) in by_plain_name for name in names):
+        return names
+    return [number_of.get(name) or by_plain_name.get(plain(name), name) for name in names]

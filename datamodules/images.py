@@ -1,95 +1,74 @@
-"""Decodes image files once, and crops and mirrors them for each batch."""
+"""Decodes image files once, and shifts and mirrors them for each batch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
 from lightning_da.datamodules.cache import Location, RowCache, digest
 from lightning_da.datamodules.domains import Domain
-from lightning_da.errors import UsageError
+from lightning_da.datamodules.pixel_ranges import domain_range
+from lightning_da.datamodules.wild_cells import Range
+from lightning_da.files.images import DEEP_EXTENSIONS, BadImage, read_pixels, value_range
 from lightning_da.networks import ImageSpec
 
-MAX_PIXELS = 80_000_000
-EXTENSIONS = ("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "avif", "ppm", "pgm")
-# Pillow goes by content, and would otherwise hand some files to outside programs such as Ghostscript.
-_FORMATS = (
-    "JPEG",
-    "PNG",
-    "BMP",
-    "GIF",
-    "TIFF",
-    "WEBP",
-    "PPM",
-    *(["AVIF"] * (".avif" in Image.registered_extensions())),
-)
+T = TypeVar("T")
 
 
 def read_image(path: str | Path, spec: ImageSpec) -> Tensor:
-    """The upright image's central square, as uint8 of shape (channels, spec.resized, spec.resized)."""
-    side = spec.resized
-    try:
-        with Image.open(path, formats=_FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            file.draft(None, (2 * side, 2 * side))  # A large JPEG decodes several times faster at reduced size.
-            ImageOps.exif_transpose(file, in_place=True)
-            image = _eight_bit(file).convert("L" if spec.channels == 1 else "RGB")
-    except Image.DecompressionBombError:
-        raise UsageError(
-            f"{path} has more than {MAX_PIXELS // 10**6} million pixels. Scale it down or tile it."
-        ) from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UsageError(f"Cannot read the image {path} ({error}). Repair or remove it.") from error
-    pixels = np.array(ImageOps.fit(image, (side, side), Image.Resampling[spec.interpolation.upper()]))
-    return torch.from_numpy(pixels).view(side, side, -1).permute(2, 0, 1)
+    """The upright image, whole or its centre, as uint8 of shape (channels, *spec.stored_shape)."""
+    height, width = spec.stored_shape
+    image = read_pixels(path, 2 * max(height, width), spec.pixel_range, spec.decode_by_type)
+    image = image.convert("L" if spec.channels == 1 else "RGB")
+    resampling = Image.Resampling[spec.interpolation.upper()]
+    image = ImageOps.fit(image, (width, height), resampling) if spec.crop else image.resize((width, height), resampling)
+    return torch.from_numpy(np.array(image)).view(height, width, -1).permute(2, 0, 1)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        # Pillow would clip these at 255, which turns most of them white.
-        pixels, top = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= pixels.min() <= pixels.max() <= top:
-            raise ValueError(f"its values run from {pixels.min()} to {pixels.max()}, not from 0 to {top}")
-        return Image.fromarray(np.rint(pixels * np.float32(255 / top)).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+def find_pixel_range(
+    root: Path, files: Sequence[str], known: Sequence[Sequence[float]], cache: RowCache
+) -> Range | None:
+    """The range of a domain's images with more than 8 bits, if it has any."""
+    candidates = [file for file in files if file.rpartition(".")[2].lower() in DEEP_EXTENSIONS]
+
+    def measure(file: str) -> tuple[float, float]:
+        try:
+            return value_range(root / file)
+        except BadImage:  # It is named when the images are decoded.
+            return np.nan, np.nan
+
+    def measure_all(rows: Tensor) -> Tensor:
+        return torch.tensor([measure(candidates[row]) for row in rows.tolist()], dtype=torch.float64)
+
+    if not candidates:
+        return None
+    locations = cache.fetch("pixel ranges", _fingerprints(root, candidates)[0], measure_all, "Measuring images")
+    by_image = np.stack([shard.rows.numpy()[row] for shard, row in filter(None, locations)])  # type: ignore[union-attr]
+    by_image = by_image[~np.isnan(by_image[:, 0])]
+    return domain_range(by_image, known) if len(by_image) else None
 
 
 class ImageDomain(Domain):
     """Image files. Those that fit in the cache are decoded once, and the rest for each batch."""
 
     def __init__(self, root: Path, files: Sequence[str], labels: Tensor, spec: ImageSpec, augment: bool = True) -> None:
-        self.root, self.files, self.ids, self.labels, self.spec, self.augment = (
-            root,
-            files,
-            files,
-            labels,
-            spec,
-            augment,
-        )
+        self.root = root
+        self.files = files
+        self.ids = files
+        self.labels = labels
+        self.spec = spec
+        self.augment = augment
         self._stored: list[Location | None] = [None] * len(files)
-        absolute = str(root.resolve())
-        self._fingerprints, names = [], []
-        for file in files:
-            path = f"{absolute}/{file}"
-            try:
-                stat = os.stat(root / file)  # noqa: PTH116
-            except OSError as error:
-                raise UsageError(
-                    f"Cannot read the image {root / file} ({error.strerror}). Repair or remove it."
-                ) from error
-            self._fingerprints.append(
-                digest(os.fsencode(f"{path} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"))
-            )
-            names.append((file.rpartition("/")[2], stat.st_size))
+        self._fingerprints, sizes = _fingerprints(root, files, spec.pixel_range or "")
         # Sorted by path, the files would follow their class folders, and so the target's labels would steer training.
+        names = [(file.rpartition("/")[2], size) for file, size in zip(files, sizes, strict=True)]
         self.blind_order = torch.tensor(sorted(range(len(files)), key=names.__getitem__))
 
     def fingerprints(self) -> list[int]:
@@ -98,47 +77,88 @@ class ImageDomain(Domain):
     def contents(self) -> list[int]:
         return [digest((self.root / file).read_bytes()) for file in self.files]
 
-    def prepare(self, cache: RowCache) -> None:
-        kind = f"images {self.spec.resized} {self.spec.channels} {self.spec.interpolation}"
-        row_bytes = (self.spec.channels or 3) * self.spec.resized**2
-        self._stored = cache.fetch(kind, self._fingerprints, self._decode_rows, "Decoding images", row_bytes)
-        rest = torch.tensor([row for row, location in enumerate(self._stored) if location is None])
-        if len(rest):  # A corrupt file among these must still be named before training. Only that fact is kept.
-            keys = [self._fingerprints[row] for row in rest.tolist()]
+    def prepare(self, cache: RowCache, together: bool = False) -> None:
+        spec = self.spec
+        height, width = spec.stored_shape
+        kind = f"images {height} {width} {spec.crop} {spec.channels} {spec.interpolation} {spec.decode_by_type}"
+        row_bytes = (spec.channels or 3) * height * width
+        self._stored = cache.fetch(kind, self._fingerprints, self._decode_rows, "Decoding images", row_bytes, together)
 
-            def check(positions: Tensor) -> Tensor:
-                return self._decode_rows(rest[positions]).new_empty(len(positions), 0)
+        # A corrupt file among those that did not fit must still be named before training. Only that fact is kept.
+        def check(rows: Tensor) -> Tensor:
+            self._decode([row for row in rows.tolist() if self._stored[row] is None])
+            return torch.empty(len(rows), 0)
 
-            cache.fetch("readable images", keys, check, "Checking images")
+        if together or None in self._stored:
+            cache.fetch("readable images", self._fingerprints, check, "Checking images", together=together)
+
+    def faults(self) -> list[str]:
+        def fault(row: int) -> str | None:
+            try:
+                read_image(self.root / self.files[row], self.spec)
+            except BadImage as error:
+                return str(error)
+            return None
+
+        unread = [row for row, location in enumerate(self._stored) if location is None]
+        return list(filter(None, _in_threads(fault, unread)))
 
     def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
-        size, slack = self.spec.size, self.spec.resized - self.spec.size
+        height, width = self.spec.shape
+        slack = self.spec.resized[0] - height, self.spec.resized[1] - width
         images = self._images(rows.tolist())
-        corners, mirrored = [[slack // 2] * 2] * len(rows), [False] * len(rows)
+        corners = [[slack[0] // 2, slack[1] // 2]] * len(rows)
+        mirrored = [False] * len(rows)
         if augment and self.augment:
-            corners = torch.randint(slack + 1, (len(rows), 2)).tolist()
+            draws = torch.randint(max(slack) + 1, (len(rows), 2))
+            corners = (draws * (torch.tensor(slack) + 1) // (max(slack) + 1)).tolist()
             mirrored = (torch.rand(len(rows)) < 0.5 * self.spec.mirror).tolist()
-        batch = torch.empty(len(rows), len(images[0]), size, size, dtype=torch.uint8)
+        batch = torch.empty(len(rows), len(images[0]), height, width, dtype=torch.uint8)
         for slot, image, (top, left), mirror in zip(batch, images, corners, mirrored, strict=True):
-            crop = image[:, top : top + size, left : left + size]
-            slot.copy_(crop.flip(2) if mirror else crop)
+            if self.spec.crop:
+                view = image[:, top : top + height, left : left + width]
+            else:
+                view = _shifted(image, slack[0] // 2 - top, slack[1] // 2 - left)
+            slot.copy_(view.flip(2) if mirror else view)
         return batch
 
     def _images(self, rows: list[int]) -> list[Tensor]:
-        locations = [self._stored[row] for row in rows]
-        decoded = iter(self._decode([row for row, location in zip(rows, locations, strict=True) if location is None]))
-        return [next(decoded) if location is None else location[0][location[1]] for location in locations]
+        stored = [location and location.row() for location in map(self._stored.__getitem__, rows)]
+        decoded = iter(self._decode([row for row, image in zip(rows, stored, strict=True) if image is None]))
+        return [next(decoded) if image is None else image for image in stored]
 
     def _decode(self, rows: list[int]) -> list[Tensor]:
-        def read(share: list[int]) -> list[Tensor]:
-            return [read_image(self.root / self.files[row], self.spec) for row in share]
-
-        if not rows:
-            return []
-        threads = min(torch.get_num_threads(), len(rows))
-        with ThreadPoolExecutor(threads) as pool:
-            shares = pool.map(read, [share.tolist() for share in np.array_split(rows, threads)])
-            return [image for share in shares for image in share]
+        return _in_threads(lambda row: read_image(self.root / self.files[row], self.spec), rows)
 
     def _decode_rows(self, rows: Tensor) -> Tensor:
         return torch.stack(self._decode(rows.tolist()))
+
+
+def _shifted(image: Tensor, down: int, right: int) -> Tensor:
+    """The whole image moved a little, with its edge repeated where it has left."""
+    return F.pad(image, (right, -right, down, -down), mode="replicate") if down or right else image
+
+
+def _fingerprints(root: Path, files: Sequence[str], reading: object = "") -> tuple[list[int], list[int]]:
+    """For each file a number that changes when it does, and its size."""
+    absolute = root.resolve()
+    fingerprints = []
+    sizes = []
+    for file in files:
+        try:
+            stat = os.stat(root / file)  # noqa: PTH116
+            size, changes = stat.st_size, f"{stat.st_mtime_ns} {stat.st_ctime_ns}"
+        except OSError:  # As a broken link. It is named with the other bad images.
+            size, changes = 0, ""
+        fingerprints.append(digest(os.fsencode(f"{absolute}/{file} {size} {changes}{reading}")))
+        sizes.append(size)
+    return fingerprints, sizes
+
+
+def _in_threads(function: Callable[[int], T], rows: list[int]) -> list[T]:
+    if not rows:
+        return []
+    threads = min(torch.get_num_threads(), len(rows))
+    with ThreadPoolExecutor(threads) as pool:
+        shares = pool.map(lambda share: [function(row) for row in share.tolist()], np.array_split(rows, threads))
+        return [result for share in shares for result in share]

@@ -66,10 +66,15 @@ class JointBatches(Dataset[JointBatch]):
 
 
 class WholeSets(JointBatches):
-    """Every item holds all samples, in order and without augmentation, on every rank."""
+    """Every item holds all samples, in order and without augmentation, on every rank. Large sparse sets stay sparse."""
 
     def __getitem__(self, step: int) -> JointBatch:
-        x_s, y_s = _pair([domain.take(torch.arange(len(domain))) for domain in (*self.sources, *self.labelled)])
+        labelled = (*self.sources, *self.labelled)
+        if self.targets and any(map(_is_large_and_sparse, (*labelled, *self.targets))):
+            x_source = _joined([domain.sparse_inputs(torch.arange(len(domain))) for domain in labelled])
+            x_target = _joined([domain.sparse_inputs(torch.arange(len(domain))) for domain in self.targets])
+            return JointBatch(x_source, _joined([domain.labels for domain in labelled]), x_target)
+        x_s, y_s = _pair([domain.take(torch.arange(len(domain))) for domain in labelled])
         x_t = [domain.inputs(torch.arange(len(domain))) for domain in self.targets]
         return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], None, self.extracted)
 
@@ -83,7 +88,8 @@ class EvalBatches(Dataset[EvalBatch]):
         for domain, offset in zip(domains, accumulate(map(len, domains), initial=0), strict=False):
             # Even an empty share makes one batch, since Lightning wants one from every rank.
             share = torch.arange(len(domain))[rank::world_size]
-            self.batches += [(domain, offset, rows) for rows in share.split(batch_size)]
+            size = min(batch_size, domain.max_batch_size or batch_size)
+            self.batches += [(domain, offset, rows) for rows in share.split(size)]
 
     def __len__(self) -> int:
         return len(self.batches)
@@ -123,6 +129,10 @@ class BatchLoader(DataLoader[Any]):
 
 def unchanged(batch: Any) -> Any:
     return batch
+
+
+def _is_large_and_sparse(domain: Domain) -> bool:
+    return domain.max_batch_size is not None and len(domain) > 2 * domain.max_batch_size
 
 
 def _pair(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,9 @@
 """Prepares a DataModule's domains for the model that it is attached to, and builds their loaders."""
 
+import multiprocessing
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_da.core import DataConsumer, DataInfo, FeatureExtractor
-from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, held_out
+from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, split_source
 from lightning_da.datamodules.features import extracted
 from lightning_da.datamodules.few_labels import Unscored, drawn_rows, given_rows
 from lightning_da.datamodules.loaders import (
@@ -22,7 +23,8 @@ from lightning_da.datamodules.loaders import (
     stream_rows,
     unchanged,
 )
-from lightning_da.errors import UsageError
+from lightning_da.errors import UsageError, some
+from lightning_da.files.images import BadImage
 from lightning_da.networks import ImageSpec
 
 if TYPE_CHECKING:
@@ -38,19 +40,42 @@ class Serving:
     def __init__(self, data: "DomainDataModule") -> None:
         self._data = data
         self._opened: dict[str, list[Domain]] = {}
+        self._opened_for: DataInfo | None = None
         self._domains: dict[str, list[Domain]] = {}
         self._prepared_for: tuple[DataInfo, str | None, int | None] | None = None
 
     def forget_model(self) -> None:
-        self.__dict__.pop("_needs", None)
+        self.__dict__.pop("_info", None)
+        self.__dict__.pop("_extractor", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_extractor"}
+
+    def opened(self, role: str, info: DataInfo | None = None) -> list[Domain]:
+        """A role's domains with their labels and ids, before any image is decoded or any feature computed."""
+        info = info or self._info
+        # Datasets are opened alike for all models with the same classes, and finding their labels can be slow.
+        if info.image is None and info.mean is None:
+            info = DataInfo(info.class_names, ())
+        if info != self._opened_for:
+            self._opened = {}
+            self._opened_for = info
+        if role not in self._opened:
+            self._opened[role] = [self._data.open(part, role, info) for part in self._data.parts[role]]
+        return self._opened[role]
 
     def domains(self, role: str) -> list[Domain]:
-        info, extractor = self._needs
-        needs = (info, extractor.key if extractor else None, self._data.labels_per_class and self._data.seed)
+        """A role's domains, ready to serve batches."""
+        extractor = self._extractor
+        needs = (self._info, extractor.key if extractor else None, self._data.labels_per_class and self._data.seed)
         if needs != self._prepared_for:
-            self._opened, self._domains, self._prepared_for = {}, {}, needs
+            self._domains = {}
+            self._prepared_for = needs
         if role not in self._domains:
-            self._domains[role] = [self._prepared(domain, extractor) for domain in self._open(role)]
+            try:
+                self._domains[role] = [self._prepared(domain, role) for domain in self.opened(role)]
+            except BadImage as error:
+                raise self._all_bad_images(error) from None
         return self._domains[role]
 
     def scored(self, role: str) -> list[Domain]:
@@ -59,9 +84,9 @@ class Serving:
         given, chosen = self._labelled_rows()
         if not chosen:
             return domains
-        contents = (domain.contents() for domain in self._open(given))
+        contents = (domain.contents() for domain in self.opened(given))
         seen = {keys[row] for keys, rows in zip(contents, chosen, strict=True) for row in rows.tolist()}
-        masks = (torch.tensor([key in seen for key in domain.contents()]) for domain in self._open(role))
+        masks = (torch.tensor([key in seen for key in domain.contents()]) for domain in self.opened(role))
         return list(map(Unscored, domains, masks))
 
     def training_loader(self) -> DataLoader:
@@ -101,36 +126,51 @@ class Serving:
         return model if isinstance(model, DataConsumer) else None
 
     @cached_property
-    def _needs(self) -> tuple[DataInfo, FeatureExtractor | None]:
+    def _info(self) -> DataInfo:
         model = self._model
-        info = model.data_info if model and model.data_info else self._data.describe(ImageSpec())
-        return info, model.feature_extractor() if model else None
+        return model.data_info if model and model.data_info else self._data.describe(ImageSpec())
+
+    @cached_property
+    def _extractor(self) -> FeatureExtractor | None:
+        return self._model.feature_extractor() if self._model else None
 
     @property
     def _extracts(self) -> bool:
-        return self._needs[1] is not None
+        return self._extractor is not None
 
     @property
     def _rank_and_world_size(self) -> tuple[int, int]:
         trainer = self._data.trainer
         return (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
 
-    def _prepared(self, domain: Domain, extractor: FeatureExtractor | None) -> Domain:
-        if extractor:
-            return extracted(domain, extractor, self._data.cache)
-        domain.prepare(self._data.cache)
+    def _prepared(self, domain: Domain, role: str) -> Domain:
+        trainer = self._data.trainer
+        # Lightning asks every rank for its loaders. Anything else may be one rank's own doing.
+        is_running = trainer is not None and trainer.state.status == "running"
+        together = is_running and (role != "target_test" or trainer.state.fn != "fit")  # type: ignore[union-attr]
+        if self._extractor:
+            return extracted(domain, self._extractor, self._data.cache, together)
+        domain.prepare(self._data.cache, together)
         return domain
+
+    def _all_bad_images(self, first: BadImage) -> UsageError:
+        """One bad image has stopped the run. Look for the others, so that one round of mending is enough."""
+        domains = [domain for role in self._data.parts if role not in self._domains for domain in self.opened(role)]
+        faults = list(dict.fromkeys(fault for domain in domains for fault in domain.faults())) or [str(first)]
+        return UsageError(f"Repair, scale down or remove these images: {some(faults, 1000)}.")
 
     def _source_share(self, validation: bool) -> list[Selection]:
         shares = []
         for domain in self.domains("source"):
-            held = held_out(domain.strata(), self._data.val_fraction, self._data.max_val_samples)
-            shares.append(Selection(domain, (held == validation).nonzero()[:, 0]))
+            is_training, is_held = split_source(domain.labels, self._data.val_fraction, self._data.max_val_samples)
+            if not is_training.any():
+                raise UsageError("One of the sources has no labels. Give it as a target, or leave it out.")
+            shares.append(Selection(domain, (is_held if validation else is_training).nonzero()[:, 0]))
         return shares
 
     def _training_sources(self) -> list[Selection]:
         self._data.require("source")
-        model, highest = self._model, max(int(domain.strata().max()) for domain in self.domains("source"))
+        model, highest = self._model, max(int(domain.labels.max()) for domain in self.domains("source"))
         if model and highest >= model.num_classes:
             raise UsageError(
                 f"The source has the label {highest}, but the model has {model.num_classes} outputs. "
@@ -152,27 +192,29 @@ class Serving:
             ]
         return role, [given_rows(domain.labels, num_classes) for domain in self.domains(role)]
 
-    def _open(self, role: str) -> list[Domain]:
-        if role not in self._opened:
-            self._opened[role] = [self._data.open(part, role, self._needs[0]) for part in self._data.parts[role]]
-        return self._opened[role]
-
     def _loader(self, batches: Dataset, counter: Counter) -> DataLoader:
-        trainer, workers = self._data.trainer, self._data.num_workers
+        trainer = self._data.trainer
         device = trainer.strategy.root_device.type if trainer else "cpu"
+        workers = self._data.num_workers
         if workers is None:
             in_memory = all(isinstance(domain, TensorDomain) for side in self._domains.values() for domain in side)
-            useful = trainer and device != "cpu" and not in_memory
-            workers = min(4, suggested_max_num_workers(trainer.num_devices)) if trainer and useful else 0
+            # A spawned worker runs the user's script again, unless that guards itself against it.
+            is_useful = device != "cpu" and not in_memory and _workers_are_forked()
+            workers = min(4, suggested_max_num_workers(trainer.num_devices)) if trainer and is_useful else 0
+        is_one_batch = isinstance(batches, WholeSets)
         return BatchLoader(
             batches,
             batch_size=None,
             sampler=counter,
             collate_fn=unchanged,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=device == "cuda",
+            num_workers=0 if is_one_batch else workers,
+            persistent_workers=workers > 0 and not is_one_batch,
+            pin_memory=device == "cuda" and not is_one_batch,
         )
+
+
+def _workers_are_forked() -> bool:
+    return (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork"
 
 
 def _blind(targets: list[Domain]) -> list[Domain]:

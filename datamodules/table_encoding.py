@@ -1,86 +1,85 @@
 """Turns a table's columns into numbers: one per numeric column, and one per category of a text column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
+from lightning.pytorch.utilities import rank_zero_info
 
-from lightning_da.datamodules.delimited import MISSING, number_pattern
-from lightning_da.datamodules.names import categories, in_order, plain, positions
-from lightning_da.datamodules.table_files import Table, check_size
 from lightning_da.errors import UsageError, some
+from lightning_da.files.labels import as_written, is_slip, is_symbol, spellings
+from lightning_da.files.limits import check_size
+from lightning_da.files.names import in_order, plain, positions
+from lightning_da.files.numbers import as_numbers, holds_dates, holds_numbers
+from lightning_da.files.tables import Table
 
 MAX_CATEGORIES = 100
 #: Each column's categories, or None if it holds numbers.
 Columns = dict[str, list[str] | None]
-
-# Anything that was meant as a number, such as `12 %` or `$3`, so that it is named instead of becoming a category.
-_NUMBER_LIKE = r"[-+−(]?[$€£¥]? ?[-+−]?[0-9.,][0-9.,' ’\xa0\u202f]*(?:[eE][-+]?[0-9]+)?[ \xa0]?[%$€£¥]?[-)]?"
-_BOOLEANS = {"true": "1", "false": "0", "True": "1", "False": "0", "TRUE": "1", "FALSE": "0"}
+_LEAST_TARGET_ROWS = 10
 
 
-def fit_columns(tables: list[tuple[Table, np.ndarray]], ignore: Collection[str]) -> Columns:
-    """Choose the columns, and learn their categories, from the masked training rows of each source."""
-    first = tables[0][0]
-    assert isinstance(first.values, pd.DataFrame)
-    names = list(first.values)
-    found = positions(ignore, names)
-    if absent := [name for name, position in zip(ignore, found, strict=True) if position is None]:
-        raise UsageError(f"{first.name} has no column {some(absent)} to ignore. Its columns are {some(names, 8)}.")
-    names = [name for position, name in enumerate(names) if position not in found]
-    frames = [(_matched(table, names), mask) for table, mask in tables]
+def fit_columns(
+    sources: Sequence[Table], training: np.ndarray, targets: Sequence[Table], names: list[str], keep: Collection[str]
+) -> tuple[Columns, dict[str, str]]:
+    """The categories in the sources' `training` rows, and the reason for each column that is left out."""
+    frames = [matched(table, names) for table in sources]
+    frame = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    id_columns = {table.layout.id_column for table in (*sources, *targets)}
     columns: Columns = {}
-    left_out = []
-    for name in names:
-        values = pd.concat([frame[name][mask] for frame, mask in frames])
-        if plain(name) == "id" or values.isna().all():
-            left_out.append(name)
-        elif _is_numeric(values):
+    left_out = {}
+    for name, dtype in zip(names, frame.dtypes, strict=True):
+        if name not in keep and (name in id_columns or plain(name) == "id"):
+            left_out[name] = "an id"
+        elif pd.api.types.is_numeric_dtype(dtype):
             columns[name] = None
-        elif len(seen := categories(values, f"{first.name}, column {name}")[0]) > min(
-            MAX_CATEGORIES, max(len(values) // 2, 10)
-        ):
-            left_out.append(name)
+        elif name not in keep and holds_dates(frame[name]):
+            left_out[name] = "a date"
+        elif holds_numbers(frame[name]):
+            columns[name] = None
         else:
-            columns[name] = in_order(seen)
-    if left_out:
-        rank_zero_warn(
-            f"{first.name}: left out {some(left_out)}. Such a column is empty, an id, or text with too many different "
-            "values to be categories. List it in ignore= to confirm."
-        )
-    if not columns:
-        raise UsageError(f"{first.name} has no column of numbers or categories to learn from.")
-    return columns
+            values = frame[name][training]
+            categories = _categories(values)
+            if name not in keep and (reason := _unusable(name, values, categories, targets)):
+                left_out[name] = reason
+            else:
+                columns[name] = categories
+    return columns, left_out
 
 
-def encode(table: Table, columns: Columns) -> np.ndarray:
-    """The table as float32, with NaN for missing numbers."""
-    frame = _matched(table, list(columns))
-    shape = (len(frame), sum(1 if known is None else len(known) for known in columns.values()))
-    check_size(shape, table.name)
-    encoded, start = np.zeros(shape, dtype=np.float32), 0
-    for name, known in columns.items():
+def encode(table: Table, columns: Columns, announce: bool = False) -> np.ndarray:
+    """The table as float64, with NaN for missing numbers."""
+    frame = matched(table, list(columns))
+    widths = [1 if known is None else len(known) for known in columns.values()]
+    check_size((len(frame), sum(widths)), table.name)
+    if all(known is None for known in columns.values()) and all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    encoded = np.zeros((len(frame), sum(widths)), order="F")
+    starts = np.cumsum([0, *widths])
+    for (name, values), known, start in zip(frame.items(), columns.values(), starts, strict=False):
         where = f"{table.name}, column {name}"
         if known is None:
-            encoded[:, start] = _numbers(frame[name], table.decimal, where)
-            start += 1
+            encoded[:, start] = as_numbers(values, table.layout.decimal or ".", where)
             continue
-        seen, codes = categories(frame[name], where)
-        found = positions(seen, known)
-        if new := [value for value, position in zip(seen, found, strict=True) if position is None]:
-            rank_zero_info(f"{where}: training did not see {some(new)}, which count as no category")
-        slots = np.array([*(-1 if position is None else position for position in found), -1])[codes]
+        slots, unseen = _slots(values, known)
+        if unseen and announce:
+            rank_zero_info(f"{where}: training did not see {some(unseen)}, which count as no category")
         encoded[np.flatnonzero(slots >= 0), start + slots[slots >= 0]] = 1
-        start += len(known)
     return encoded
 
 
-def _matched(table: Table, names: list[str]) -> pd.DataFrame:
+def encoded_names(columns: Columns) -> list[str]:
+    """The column that each encoded number comes from."""
+    return [name for name, known in columns.items() for _ in ([None] if known is None else known)]
+
+
+def matched(table: Table, names: list[str]) -> pd.DataFrame:
     """These columns of the table, found by name."""
     if not isinstance(table.values, pd.DataFrame):
         raise UsageError(f"{table.name} has no column names, but the source has. Give it as a table with a header.")
-    own = list(table.values)
+    own = table.values.columns.tolist()
+    if own == names:
+        return table.values
     found = positions(names, own)
     if absent := [name for name, position in zip(names, found, strict=True) if position is None]:
         raise UsageError(
@@ -90,33 +89,36 @@ def _matched(table: Table, names: list[str]) -> pd.DataFrame:
     return table.values.iloc[:, found].set_axis(names, axis=1)
 
 
-def _texts(values: pd.Series) -> pd.Series:
-    texts = values.astype("string").str.strip().str.replace("−", "-").replace(_BOOLEANS)
-    return texts.mask(texts.isin(MISSING))
+def _categories(values: pd.Series) -> list[str]:
+    """Spellings such as `South` and `south` are one category, but symbols such as `CO` and `Co` are two."""
+    counts = as_written(values).counts()
+    categories = []
+    for usual, *others in spellings(counts):
+        categories += [usual, *(name for name in others if is_symbol(name) and not is_slip(name, usual, counts))]
+    return in_order(categories)
 
 
-def _is_numeric(values: pd.Series) -> bool:
-    if pd.api.types.is_numeric_dtype(values):
-        return True
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return False
-    texts = _texts(values.dropna().iloc[:10_000]).dropna()
-    dates = texts.str.fullmatch(r"[0-9]+\.[0-9]{1,2}\.[0-9]+")
-    return 2 * (texts.str.fullmatch(_NUMBER_LIKE) & ~dates).sum() > len(texts)
+def _slots(values: pd.Series, categories: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the categories or −1, and the values that are none of them."""
+    written = as_written(values)
+    found = positions(written.names, categories)
+    unseen = [name for name, position in zip(written.names, found, strict=True) if position is None]
+    return written.looked_up([-1 if position is None else position for position in found]), unseen
 
 
-def _numbers(values: pd.Series, decimal: str, where: str) -> np.ndarray:
-    if not pd.api.types.is_numeric_dtype(values):
-        # A long file's column can hold parsed numbers beside text. Those must not be read again with a decimal comma.
-        parsed = values.map(lambda value: isinstance(value, int | float)).astype(bool)
-        texts = _texts(values.mask(parsed))
-        wrong = np.flatnonzero(~texts.str.fullmatch(number_pattern(decimal)).fillna(True).to_numpy(bool))
-        if len(wrong):
-            raise UsageError(
-                f"{where}: {texts.iloc[wrong[0]]!r} in row {wrong[0]} (from 0) is not a plain number with the decimal "
-                f"mark {decimal!r}. Mend it, leave the cell empty, or list the column in ignore=."
-            )
-        digits = texts.str.replace(f"[^-+0-9eE{decimal}]", "", regex=True).str.replace(",", ".")
-        values = digits.astype("Float64").mask(parsed, values.where(parsed).astype("Float64"))
-    with np.errstate(over="ignore"):  # Too large a number becomes infinite, and is named later.
-        return values.to_numpy(dtype=np.float64, na_value=np.nan).astype(np.float32)
+def _unusable(name: str, values: pd.Series, categories: list[str], targets: Sequence[Table]) -> str | None:
+    """Why a text column cannot carry over, if it cannot."""
+    if not categories or values.count() == 1:
+        return "empty in the source"
+    if len(categories) == 1 and values.notna().all():
+        return "constant in the source"
+    if len(categories) > min(MAX_CATEGORIES, max(len(values) // 2, 10)):
+        return "text with too many different values to be categories"
+    if not targets:
+        return None
+    slots, unseen = _slots(pd.concat([matched(table, [name])[name] for table in targets]), categories)
+    if not unseen and (slots < 0).all():
+        return "empty in the target"
+    if unseen and len(slots) >= _LEAST_TARGET_ROWS and (slots < 0).mean() >= 0.95:
+        return "other categories in the target"
+    return None

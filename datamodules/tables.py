@@ -1,6 +1,7 @@
 """Tables, feature vectors and 1-D signals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -9,27 +10,32 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
 from lightning_da.core import DataInfo
 from lightning_da.datamodules.base import DomainDataModule
-from lightning_da.datamodules.domains import Domain, TensorDomain, held_out
-from lightning_da.datamodules.names import in_order, label_indices, positions
-from lightning_da.datamodules.table_encoding import Columns, encode, fit_columns
-from lightning_da.datamodules.table_files import Table, read_table
+from lightning_da.datamodules.class_labels import label_indices
+from lightning_da.datamodules.data_check import DataCheck
+from lightning_da.datamodules.dense_tables import dense_inputs, describe_dense
+from lightning_da.datamodules.domains import Domain, TensorDomain, split_source
+from lightning_da.datamodules.sparse_tables import SparseDomain, describe_sparse, is_sparse, sparse_inputs
+from lightning_da.datamodules.table_encoding import matched
 from lightning_da.errors import UsageError, some
+from lightning_da.files.labels import LabelRules
+from lightning_da.files.names import positions
+from lightning_da.files.tables import Layout, Table, read_table
 from lightning_da.networks import ImageSpec
 
 # Paths come first, which is all that the command line can give.
 TableLike = str | list[str] | Path | Any
-_CHUNK_CELLS = 2**22
 
 
 class Tables(DomainDataModule):
-    """CSV, TSV, Parquet, npy, npz, mat and svmlight files, DataFrames and arrays.
+    """CSV, Excel, JSON Lines, Parquet, npy, npz, mat and svmlight files, DataFrames and arrays.
 
     Columns are matched by name. Categories and scaling are learnt from the source's training rows, and the model
-    keeps them. A missing number takes its column's mean.
+    keeps them. A missing number takes its column's mean. Before training the data is checked: wild cells are tamed,
+    columns that cannot carry over to the target are left out, and `check` holds the findings.
 
     Args:
         source: A labelled file or DataFrame, a pair (inputs, labels), or a list of those. An array has the shape
@@ -37,12 +43,18 @@ class Tables(DomainDataModule):
         target: The same, labelled or not.
         target_test: What test and predict run on. Default: the target itself.
         root: What relative paths start from.
-        label: The column or array with the labels. Default: the one called label, labels, class, target or y.
-        ignore: Columns to leave out.
-        id_column: A column that names the rows in predictions. Default: the row number from 0.
+        label: The column or array with the labels. Default: the one that the model was trained with, or the one
+            called label, labels, class, target or y.
+        ignore: Columns to leave out. Those of an array are known by their numbers from 0.
+        keep: Columns to use although they look like an id, a counter or a clock.
+        id_column: The column that names the rows in predictions. Default: the table's own ids or index, or else the
+            row number from 0.
         decimal: The decimal mark of text files. Default: what their numbers show.
         standardize: Whether each column, or each channel of a signal, is scaled to unit variance as well as centred.
-            Default: yes, except for sparse data, where it would blow rare counts up.
+            Default: yes, except for counts and rare columns in sparse data, which it would blow up.
+        similar_names: Whether labels such as CO and Co are one class ("merge") or two ("keep"). By default a rare
+            spelling is a slip for the usual one, and anything less clear is an error.
+        unlabelled: The labels that mean "no label". Default: NA, ?, -1 and the like.
     """
 
     def __init__(
@@ -54,112 +66,146 @@ class Tables(DomainDataModule):
         root: str | Path = ".",
         label: str | None = None,
         ignore: Sequence[str] = (),
+        keep: Sequence[str] = (),
         id_column: str | None = None,
         decimal: Literal[".", ","] | None = None,
         standardize: bool | None = None,
+        similar_names: Literal["merge", "keep"] | None = None,
+        unlabelled: Sequence[str | int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source=None, target=None, target_test=None, class_names=None, **kwargs)
+        if decimal not in (None, ".", ","):
+            raise UsageError(f"decimal is {decimal!r}. Choose '.' or ','.")
         self.set_parts(source, target, target_test)
-        self.label, self.id_column, self.decimal, self.standardize = label, id_column, decimal, standardize
         self.root = Path(root).expanduser()
-        self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+        self.ignore = _texts(ignore)
+        self.keep = _texts(keep)
+        if both := set(self.ignore) & set(self.keep):
+            raise UsageError(f"{some(both)} is in both ignore and keep. Choose one.")
+        self.standardize = standardize
+        self.stated = Layout(label, id_column, decimal)
+        self.rules = LabelRules(similar_names, unlabelled)
+        #: What the check of the data has found so far.
+        self.check = DataCheck()
+        self._tables: dict[tuple[Any, ...], Table] = {}
 
     def as_list(self, value: Any) -> list[Any]:
         return list(value) if isinstance(value, list) else [value]
 
     @cached_property
     def class_names(self) -> list[str]:
-        names: list[str] = []
-        for table in self._sources:
-            found = positions(table.class_names, names)
-            names += [name for name, position in zip(table.class_names, found, strict=True) if position is None]
-        rows = sum(len(table.codes) for table in self._sources)
+        names = self.rules.classes((table.name, table.labels) for table in self.sources)
+        rows = sum(len(table.labels.codes) for table in self.sources)
         if not 2 <= len(names) <= max(rows // 2, 20):
             raise UsageError(
                 f"The source's {rows} rows have {len(names)} different labels ({some(names)}). "
                 "A classifier needs two classes or more, with several rows each. Check label=."
             )
-        return in_order(names)
+        return names
+
+    @cached_property
+    def sources(self) -> list[Table]:
+        """The sources as they were read."""
+        first, *others = self.require("source")
+        table = self._read(first, "source", Layout())
+        return [table, *(self._read(part, "source", table.layout) for part in others)]
 
     def describe(self, image: ImageSpec) -> DataInfo:
-        training = []
-        for table in self._sources:
-            labels = label_indices(table.class_names, table.codes, self.class_names, "source", table.name)
-            training.append((table, ~held_out(labels, self.val_fraction, self.max_val_samples).numpy()))
-        first = self._sources[0].values
-        columns = fit_columns(training, self.ignore) if isinstance(first, pd.DataFrame) else None
-        shape = None if columns else max(table.values.shape[1:] for table in self._sources)
-        arrays = [(_numbers(table, columns, shape), mask) for table, mask in training]
-        mean, deviation = _moments(arrays)
-        # Indicators stay as they are: scaling would turn a rare category into a huge value.
-        is_number = [known is None for known in columns.values() for _ in known or [""]] if columns else True
-        varies = deviation > 1e-7 * np.abs(mean)
-        standardize = not scipy.sparse.issparse(first) if self.standardize is None else self.standardize
-        scale = np.where(varies & np.array(is_number) & standardize, deviation, 1.0)
-        shape = arrays[0][0].shape[1:]
-        return DataInfo(self.class_names, shape, mean=mean.tolist(), scale=scale.tolist(), columns=columns)
+        return self._description
 
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
         if role == "source":
-            table = next(table for table, given in zip(self._sources, self.parts[role], strict=True) if given is part)
+            table = next(table for table, given in zip(self.sources, self.parts[role], strict=True) if given is part)
         else:
-            table = self._read(part, role, info.columns)
-        x = _numbers(table, info.columns, info.input_shape)
-        if missing := sum(int(np.isnan(chunk).sum()) for chunk in _chunks(x)):
+            table = self._read(part, role, Layout(info.label_column, info.id_column, info.decimal, info.columns or ()))
+            self._report_unused(table, info)
+        if role == self.test_role:
+            _check_ids(table)
+        labels = label_indices(table.labels, info.class_names or self.class_names, role, table.name, self.rules)
+        has_sparse_source = info.limits is None and info.value_ranges is not None
+        if has_sparse_source or (scipy.sparse.issparse(table.values) and info.limits is None and not info.columns):
+            return SparseDomain(sparse_inputs(table, info, self.check), labels, table.ids)
+        x = torch.from_numpy(dense_inputs(table, info, self.check))
+        if missing := sum(int(chunk.isnan().count_nonzero()) for chunk in x.view(-1).split(2**22)):
             rank_zero_info(f"{table.name}: {missing} missing numbers take their column's mean in the source")
-        if role != "source" and info.columns:
-            own = list(table.values)
-            used = set(positions([*info.columns, *self.ignore], own))
-            if unused := [name for position, name in enumerate(own) if position not in used]:
-                rank_zero_info(f"{table.name}: the model does not use the columns {some(unused)}")
-        labels = label_indices(table.class_names, table.codes, info.class_names or self.class_names, role, table.name)
-        return TensorDomain(torch.from_numpy(x), labels, table.ids)
+        return TensorDomain(x, labels, table.ids)
 
     @cached_property
-    def _sources(self) -> list[Table]:
-        return [self._read(part, "source", None) for part in self.require("source")]
+    def _description(self) -> DataInfo:
+        sources = self.sources
+        layout = sources[0].layout
+        by_source = [label_indices(t.labels, self.class_names, "source", t.name, self.rules) for t in sources]
+        labels = torch.cat(by_source).numpy()
+        training = torch.cat([split_source(y, self.val_fraction, self.max_val_samples)[0] for y in by_source]).numpy()
+        role = "target" if self.parts["target"] else "target_test"
+        targets = [self._read(part, role, layout) for part in self.parts[role]]
+        for table in targets if role == self.test_role else ():
+            _check_ids(table)
+        if not targets and self.stated.id_column and not any(table.layout.id_column for table in sources):
+            raise UsageError(f"{sources[0].name} has no id column {self.stated.id_column!r}.")
 
-    def _read(self, part: Any, role: str, columns: Columns | None) -> Table:
-        part = self.root / Path(part).expanduser() if isinstance(part, str | Path) else part
-        return read_table(part, role, self.label, self.id_column, self.decimal, features=list(columns or ()))
-
-
-def _numbers(table: Table, columns: Columns | None, shape: tuple[int, ...] | None) -> np.ndarray:
-    values = table.values
-    if columns or isinstance(values, pd.DataFrame):
-        x = encode(table, columns or dict.fromkeys(values))
-    elif scipy.sparse.issparse(values):
-        # A sparse file only reaches to its last column with a value.
-        assert shape is not None
-        if values.shape[1] > shape[0]:
-            rank_zero_info(f"{table.name}: the model does not use the columns from {shape[0]} on")
-        sparse = scipy.sparse.csr_matrix(values, dtype=np.float32, copy=True)
-        sparse.resize(values.shape[0], shape[0])
-        x = sparse.toarray()
-    else:
-        with np.errstate(over="ignore"):
-            x = np.require(values, np.float32, ["C", "W", "E"])
-    if shape is not None and x.shape[1:] != tuple(shape):
-        raise UsageError(f"{table.name} has samples of shape {x.shape[1:]}, but the source's are {tuple(shape)}.")
-    if any(np.isinf(chunk).any() for chunk in _chunks(x)):
-        rows = np.unique(np.nonzero(np.isinf(x))[0])
-        raise UsageError(
-            f"{table.name} has infinite values in rows {some(rows)} (from 0). Mend them, or leave them empty."
+        if is_sparse(sources[0]):
+            if self.ignore or self.keep:
+                raise UsageError("ignore and keep are for tables with columns, and this source is sparse.")
+            info = describe_sparse(sources, labels, training, self.standardize)
+        else:
+            standardize = self.standardize is not False
+            info, self.check = describe_dense(sources, labels, training, targets, self.ignore, self.keep, standardize)
+            self._require_columns(targets, info)
+            self.check.announce_columns()
+        id_column = next((table.layout.id_column for table in (*targets, *sources) if table.layout.id_column), None)
+        return replace(
+            info,
+            class_names=self.class_names,
+            label_column=layout.label_column,
+            id_column=id_column,
+            decimal=layout.decimal,
         )
-    return x
+
+    def _require_columns(self, targets: Sequence[Table], info: DataInfo) -> None:
+        """A column that a target lacks looks empty to the check. It is more likely misspelt."""
+        if info.columns:
+            empty = [name for name, reason in self.check.left_out.items() if reason == "empty in the target"]
+            for table in targets:
+                matched(table, [*info.columns, *empty])
+
+    def _report_unused(self, table: Table, info: DataInfo) -> None:
+        if info.columns and isinstance(table.values, pd.DataFrame):
+            own = table.values.columns.tolist()
+            used = set(
+                positions([*info.columns, *self.ignore, *self.check.left_out, table.layout.id_column or ""], own)
+            )
+            if unused := [name for position, name in enumerate(own) if position not in used]:
+                rank_zero_info(f"{table.name}: the model does not use the columns {some(unused)}")
+
+    def _read(self, part: Any, role: str, likely: Layout) -> Table:
+        position = next(n for n, given in enumerate(self.parts[role]) if given is part)
+        key = (role, position, likely.label_column, likely.decimal)
+        if key not in self._tables:
+            given = tuple(map(self._located, part)) if isinstance(part, tuple) else self._located(part)
+            self._tables[key] = read_table(given, role, self.stated, likely)
+            for note in self._tables[key].notes:
+                rank_zero_info(note)
+        return self._tables[key]
+
+    def _located(self, part: Any) -> Any:
+        return self.root / Path(part).expanduser() if isinstance(part, str | Path) else part
 
 
-def _chunks(x: np.ndarray) -> list[np.ndarray]:
-    """Views that keep temporary arrays small."""
-    return np.array_split(x, min(x.size // _CHUNK_CELLS + 1, len(x)))
+def _texts(values: Sequence[str | int]) -> list[str]:
+    return [values] if isinstance(values, str) else [str(value) for value in values]
 
 
-def _moments(arrays: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and standard deviation along axis 1 of the masked rows, without NaNs."""
-    axes = (0, *range(2, arrays[0][0].ndim))
-    pieces = [(x, rows) for x, mask in arrays for rows in np.array_split(np.flatnonzero(mask), len(_chunks(x)))]
-    count = np.maximum(sum((~np.isnan(x[rows])).sum(axes) for x, rows in pieces), 1)
-    mean = sum(np.nansum(x[rows], axes, dtype=np.float64) for x, rows in pieces) / count
-    centre = mean.reshape(-1, *[1] * (len(axes) - 1))
-    return mean, np.sqrt(sum(np.nansum(np.square(x[rows] - centre), axes) for x, rows in pieces) / count)
+def _check_ids(table: Table) -> None:
+    if table.ids is None:
+        return
+    column = f"the column {table.layout.id_column}" if table.layout.id_column else "its index"
+    if "" in table.ids:
+        rows = np.flatnonzero(np.array(table.ids, dtype=object) == "")
+        raise UsageError(
+            f"{table.name} has no id in rows {some(rows)} (from 0) of {column}. "
+            "Fill them in, or name another column with id_column=."
+        )
+    if len(set(table.ids)) < len(table.ids):
+        rank_zero_warn(f"{table.name} repeats ids in {column}, and so will its predictions. They are in its order.")

@@ -1,12 +1,15 @@
 """The `lightning-da` command. It imports torch only once a command needs it, so that help and typos answer at once."""
 
 import argparse
+import io
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_da.configs import shipped
 from lightning_da.errors import NonFiniteError, UsageError
+from lightning_da.workflows.stopping import failing_on_sigterm
 
 _TRAINER_COMMANDS = {
     "fit": "train a method, as in: fit --model MCD --data Office31 --data.source amazon",
@@ -18,15 +21,19 @@ _TRAINER_COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page without most symbols.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if argv and argv[0] in _TRAINER_COMMANDS:
-            from lightning_da.workflows.training import run_command
+        with failing_on_sigterm():
+            if argv and argv[0] in _TRAINER_COMMANDS:
+                from lightning_da.workflows.training import run_command
 
-            run_command(argv)
-        else:
-            _run(_parser().parse_args(argv))
+                run_command(argv)
+            else:
+                _run(_parser().parse_args(argv))
     except (UsageError, NonFiniteError, OSError) as error:
-        sys.exit(f"error: {' '.join(str(error).split())}")
+        message = re.sub(r"^\[Errno \d+\] ", "", str(error))
+        sys.exit(f"error: {' '.join(message.split())}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,8 +49,15 @@ def _parser() -> argparse.ArgumentParser:
     adapt.add_argument("--backbone", help="for images, a timm name (default: DINOv2 ViT-B/14)")
     adapt.add_argument("--label", help="for tables, the column with the classes")
     adapt.add_argument("--ignore", nargs="+", default=(), metavar="COLUMN", help="for tables, columns to leave out")
+    adapt.add_argument("--keep", nargs="+", default=(), metavar="COLUMN", help="for tables, ids or clocks to use")
     adapt.add_argument("--id-column", help="for tables, the column that names the rows")
     adapt.add_argument("--decimal", choices=".,", help="for tables, the decimal mark, if it is ambiguous")
+    adapt.add_argument(
+        "--pixel-range", nargs=2, type=float, metavar=("BLACK", "WHITE"), help="for images with more than 8 bits"
+    )
+    adapt.add_argument("--similar-names", choices=["merge", "keep"], help="whether CO and Co are one class or two")
+    adapt.add_argument("--unlabelled", nargs="*", metavar="LABEL", help="what means no label (default: NA, ?, -1)")
+    adapt.add_argument("--kind", choices=["images", "table"], help="what the files are, if their columns do not tell")
     adapt.add_argument("--allow-unknown", action="store_true", help="the target has classes that the source lacks")
     adapt.add_argument("--overwrite", action="store_true", help="replace an earlier run's files")
 

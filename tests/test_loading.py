@@ -2,8 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fsspec
 import pytest
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
 
 from lightning_da import DANN, SourceOnly, load
 from lightning_da.cli import main
@@ -88,7 +90,7 @@ def test_a_checkpoint_cannot_build_classes(checkpoint, change):
         assert not built
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format": 2}, "Upgrade"), ({"method": TRAP}, "Import that class")])
+@pytest.mark.parametrize(("change", "message"), [({"format": 3}, "Upgrade"), ({"method": TRAP}, "Import that class")])
 def test_unknown_formats_and_methods_are_refused(checkpoint, change, message):
     checkpoint["lightning_da"] |= change
     torch.save(checkpoint, "strange.ckpt")
@@ -108,6 +110,53 @@ def test_other_files_are_refused(checkpoint):
     }.items():
         with pytest.raises(UsageError, match=message):
             load(f"{name}.ckpt")
+
+
+class WithSettings(SourceOnly):
+    def __init__(self, *, settings=None, **kwargs):
+        super().__init__(**kwargs)
+        self.settings = settings
+
+
+def test_a_dict_argument_comes_back_or_is_refused_when_saving():
+    settings = {"mode": "fast", "layers": ["a", "b"], "by_class": {1: 0.5, 2: None}}
+    runner = trainer(max_steps=1)
+    runner.fit(small(WithSettings, settings=settings), blob_data())
+    runner.save_checkpoint("model.ckpt")
+    assert load("model.ckpt").settings == settings
+    with pytest.raises(UsageError, match="argument settings cannot be saved"):
+        trainer(max_steps=1, enable_checkpointing=True).fit(small(WithSettings, settings={"to": Path()}), blob_data())
+
+
+@pytest.mark.parametrize("form", ["local://{}/precious", "{}/saved/mine.ckpt", "{}/saved/../thesis.ckpt", "trap://a"])
+@pytest.mark.parametrize("monitor", [None, "val/source_accuracy"])
+def test_no_path_in_a_checkpoint_is_acted_on(form, monitor, tmp_path):
+    def fit(steps, **options):
+        saver = ModelCheckpoint("saved", monitor=monitor, mode="max")
+        trainer(max_steps=steps, callbacks=[saver], enable_checkpointing=True).fit(small(DANN), blob_data(), **options)
+        return saver.best_model_path
+
+    fsspec.register_implementation("trap", Trap, clobber=True)
+    checkpoint = torch.load(fit(4))
+    files = [Path("precious/notes.txt"), Path("saved/mine.ckpt"), Path("thesis.ckpt")]
+    for file in files:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("mine")
+    path, worst = form.format(tmp_path), torch.tensor(-1.0)
+    for state in checkpoint["callbacks"].values():
+        state.update(best_model_path=path, kth_best_model_path=path, best_k_models={path: worst}, kth_value=worst)
+    torch.save(checkpoint, "saved/strange.ckpt")
+    fit(8, ckpt_path="saved/strange.ckpt")
+    assert all(file.exists() for file in files) and not built
+
+
+def test_a_run_that_resumes_in_its_own_folder_remembers_its_best_checkpoint():
+    def fit(steps, **options):
+        saver = ModelCheckpoint("saved", "{step}", monitor="step", mode="min", save_last=True)
+        trainer(max_steps=steps, callbacks=[saver], enable_checkpointing=True).fit(small(DANN), blob_data(), **options)
+        return Path(saver.best_model_path).name
+
+    assert fit(8) == fit(16, ckpt_path="saved/last.ckpt") == "step=4.ckpt"
 
 
 def test_an_own_method_and_backbone():

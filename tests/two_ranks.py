@@ -1,14 +1,20 @@
 """Everything that needs two processes, in one launch. Each rank saves what it saw, for `test_ranks.py` to judge."""
 
 import sys
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
+import torch.distributed as dist
 from lightning.pytorch.plugins import MixedPrecision
+from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, JAN, MCC, MCD, MSTN, WDAN, ClosedForm, SourceOnly
+from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, DSN, JAN, MCC, MCD, MSTN, WDAN, ClosedForm, SourceOnly
 from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, LabelShift, PredictionWriter
+from lightning_da.datamodules import ImageFolders
+from lightning_da.datamodules import images as image_files
 from lightning_da.errors import NonFiniteError
 from tests.methods.needs import data_for, small_for
 from tests.toys import METHODS, blob_data, blobs, plain_backbone, small, trainer
@@ -29,6 +35,38 @@ def evaluate(runner, target):
     scores = runner.validate(model, data, verbose=False)[0] | runner.test(model, data, verbose=False)[0]
     runner.predict(model, data)
     return scores
+
+
+def not_contiguous(two):
+    """The shapes of all tensors that NCCL would have refused, in a run with channels-last and transposed ones."""
+    shapes = []
+
+    def noting(collective):
+        def call(tensor, *args, **kwargs):
+            shapes.extend([] if tensor.is_contiguous() else [tuple(tensor.shape)])
+            return collective(tensor, *args, **kwargs)
+
+        return call
+
+    images = TensorDataset(torch.randn(12, 3, 8, 8), torch.arange(12) % 3)
+    with patch.multiple(dist, broadcast=noting(dist.broadcast), all_reduce=noting(dist.all_reduce)):
+        two(max_steps=1).fit(ClosedForm(backbone="mlp", num_classes=3, settings={"allow_unknown": True}), blob_data())
+        two(max_steps=1).fit(small(DSN), blob_data(source=images, target=images))
+    return shapes
+
+
+def cache_work(two, folder):
+    """How many of 80 images this rank decodes, with a cold cache and with one that has no room."""
+    counts = {}
+    for frozen, gigabytes in product((False, True), (1, 0)):
+        backbone = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        model = SourceOnly(backbone=backbone, num_features=4, num_classes=2, frozen_backbone=frozen)
+        cache = {"cache_dir": folder / f"cache_{frozen}_{gigabytes}", "cache_gb": gigabytes}
+        data = ImageFolders(folder / "images", image_size=8, batch_size=2, **cache)
+        with patch.object(image_files, "read_image", wraps=image_files.read_image) as read:
+            two(max_steps=1, limit_val_batches=0).fit(model, data)
+        counts[frozen, gigabytes] = read.call_count
+    return counts
 
 
 def main(folder):
@@ -68,6 +106,9 @@ def main(folder):
     model = ClosedForm(backbone="mlp", num_classes=3, estimator="jda")
     two(max_steps=3).fit(model, blob_data())
     seen["closed form"] = {"logits": model(blobs(5).tensors[0])}
+
+    seen["not contiguous"] = not_contiguous(two)
+    seen["cache"] = cache_work(two, folder)
 
     shift = LabelShift()
     two(callbacks=[shift]).test(deterministic(SourceOnly), blob_data(), verbose=False)

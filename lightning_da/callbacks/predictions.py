@@ -13,6 +13,7 @@ from torch import Tensor
 from lightning_da.core import Outputs
 from lightning_da.core.ranks import gather_objects
 from lightning_da.errors import UsageError
+from lightning_da.files.writing import written_whole
 
 
 def as_text(cell: str) -> str:
@@ -57,8 +58,10 @@ class PredictionWriter(Callback):
         data = getattr(trainer, "datamodule", None)
         ids = data.target_ids() if data is not None and hasattr(data, "target_ids") else None
         names, order = [as_text(name) for name in model.output_names], rows.argsort()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with (
+            written_whole(self.path) as partial,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["id", "label", "confidence"])
             for row, label, certainty in zip(*(x[order].tolist() for x in (rows, labels, confidence)), strict=True):

@@ -52,7 +52,7 @@ class JointBatch:
     def to(self, device: torch.device) -> Self:
         if device.type == "cpu" and self.x_source.is_cpu:
             return self
-        return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
+        return self._map(lambda tensor: to_device(tensor, device))
 
     def pin_memory(self) -> Self:
         return self._map(Tensor.pin_memory)
@@ -76,6 +76,10 @@ class EvalBatch(NamedTuple):
     y: Tensor
     rows: Tensor | None = None
     extracted: bool = False
+
+    def to(self, device: torch.device) -> "EvalBatch":
+        rows = None if self.rows is None else to_device(self.rows, device)
+        return EvalBatch(to_device(self.x, device), to_device(self.y, device), rows, self.extracted)
 
     @classmethod
     def of(cls, batch: Any) -> "EvalBatch":
@@ -105,6 +109,11 @@ class Outputs(NamedTuple):
     logits: Tensor
     labels: Tensor
     rows: Tensor | None
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """float64 stays where it is, since Apple's MPS lacks it. The model's preprocessing casts it and then moves it."""
+    return tensor if tensor.dtype == torch.float64 else tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def _outline(batch: Any) -> str:

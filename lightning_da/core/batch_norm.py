@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from lightning_da.core.ranks import mean_over_ranks
 
-_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+#: The base of every kind, among them the one that Lightning leaves behind when it reverts SyncBatchNorm.
+BatchNorm = nn.modules.batchnorm._BatchNorm
+_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 
 
 def batch_norms(*networks: nn.Module) -> list[Any]:
-    return [layer for network in networks for layer in network.modules() if isinstance(layer, _BATCH_NORMS)]
+    return [layer for network in networks for layer in network.modules() if isinstance(layer, BatchNorm)]
 
 
 def _running_statistics(networks: tuple[nn.Module, ...]) -> list[Tensor]:
@@ -23,14 +25,19 @@ def _running_statistics(networks: tuple[nn.Module, ...]) -> list[Tensor]:
 @contextmanager
 def statistics_held(*networks: nn.Module) -> Iterator[None]:
     """Let BatchNorm layers normalise by the batch without remembering it."""
+    # Turning the tracking off would be simpler, but SyncBatchNorm's CUDA kernel then refuses half precision.
     tracking = [layer for layer in batch_norms(*networks) if layer.track_running_stats and layer.training]
+    kept = [{name: getattr(layer, name) for name in ("momentum", *_BUFFERS)} for layer in tracking]
     for layer in tracking:
-        layer.track_running_stats = False
+        layer.momentum = 0.0  # For the source's statistics, should they be swapped in meanwhile.
+        for name in _BUFFERS:
+            setattr(layer, name, getattr(layer, name).clone())
     try:
         yield
     finally:
-        for layer in tracking:
-            layer.track_running_stats = True
+        for layer, values in zip(tracking, kept, strict=True):
+            for name, value in values.items():
+                setattr(layer, name, value)
 
 
 @contextmanager

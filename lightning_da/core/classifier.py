@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core.checkpoint import method_name, read_header, write_header
+from lightning_da.core.batch import to_device
+from lightning_da.core.checkpoint import Header, check_arguments, method_name, read_header, write_header
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
 from lightning_da.core.manual import ManualModule
 from lightning_da.errors import UsageError, some
@@ -39,7 +40,8 @@ class Classifier(ManualModule):
         frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
             features once and cache them.
         num_features: The output width of your own backbone, unless it has that attribute.
-        image_size: The side of the backbone's input. Default: the data's choice, or else the backbone's own.
+        image_size: The side of the backbone's input, or its (height, width). Default: the data's choice, or else the
+            backbone's own.
         bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
         head: The classifier's hidden layers, in the same notation. Default: as in the paper.
     """
@@ -66,7 +68,7 @@ class Classifier(ManualModule):
         pretrained: bool = True,
         frozen_backbone: bool = False,
         num_features: int | None = None,
-        image_size: int | None = None,
+        image_size: int | tuple[int, int] | None = None,
         bottleneck: str | None = None,
         head: str | None = None,
         **kwargs: Any,
@@ -149,19 +151,24 @@ class Classifier(ManualModule):
         if self.frozen is None:
             return None
         precision = self.trainer.precision_plugin
-        digest = hashlib.sha256(f"{self.frozen!r} {self.preprocess.image} {precision.precision}".encode())
+        # Each image's own fingerprint covers its range of values, and features are never mirrored.
+        image = replace(self.preprocess.image, mirror=False, pixel_range=None, known_ranges=())
+        scaling = self.data_info and (self.data_info.mean, self.data_info.scale, self.data_info.missing_codes)
+        digest = hashlib.sha256(f"{self.frozen!r} {image} {scaling} {precision.precision} {self.device.type}".encode())
         for tensor in (*self.preprocess.buffers(), *self.frozen.state_dict().values()):
             digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
 
         def extract(x: Tensor) -> Tensor:
             with precision.forward_context():
-                return self.prepare(x.to(self.device)).float().cpu()
+                return self.prepare(to_device(x, self.device)).float().cpu()
 
         return FeatureExtractor(extract, digest.hexdigest())
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and not self.training:  # `load` returns eval mode, and Lightning would keep it.
             self.train()
+        if stage == "fit" and self.trainer.checkpoint_callbacks:  # Better now than after an epoch.
+            self.check_savable()
         data = getattr(self.trainer, "datamodule", None)
         if self.data_info is None and isinstance(data, DataProvider):
             info = data.describe(self.preprocess.image)
@@ -175,18 +182,29 @@ class Classifier(ManualModule):
         if self.trainer.world_size > 1 and has_lazy_layers(self):
             raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        write_header(checkpoint, type(self), self.data_info)
-        # The weights are in the checkpoint, so whoever opens it needs no download.
-        resolved = {"pretrained": False, "backbone_lr_scale": self.backbone_lr_scale}
-        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {**self.hparams, **resolved}
+    def check_savable(self) -> None:
+        """Refuse a model that a checkpoint should not, or could not, hold."""
+        check_arguments(dict(self.hparams))
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        name, data_info = read_header(checkpoint)
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.check_savable()
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = self._stored_arguments()
+
+    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().write_run_state(checkpoint)
+        write_header(checkpoint, Header(method_name(type(self)), self.data_info, self.preprocess.image.crop))
+
+    def _stored_arguments(self) -> dict[str, Any]:
+        # The weights are in the checkpoint, so whoever opens it needs no download.
+        return {**self.hparams, "pretrained": False, "backbone_lr_scale": self.backbone_lr_scale}
+
+    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
+        name, data_info, crops = read_header(checkpoint)
         if name != method_name(type(self)):
             raise UsageError(f"The checkpoint is of {name}, not {type(self).__name__}. Open it with load(path).")
-        super().on_load_checkpoint(checkpoint)
+        super().read_run_state(checkpoint)
+        self.preprocess.image = replace(self.preprocess.image, crop=crops)
         if data_info is not None:
             self._adopt(data_info)
 
@@ -197,7 +215,7 @@ class Classifier(ManualModule):
                 f"({some(info.class_names)}). Pass num_classes=data.num_classes."
             )
         self.data_info = info
-        self.preprocess = Preprocess(info.image or self.preprocess.image, info.mean, info.scale).to(self.device)
+        self.preprocess = Preprocess(info.image or self.preprocess.image, info.standardizer()).to(self.device)
 
     def _try_input(self, info: DataInfo) -> None:
         """Check that the backbone suits the data, and give lazy layers their size before DDP copies them."""
@@ -205,7 +223,7 @@ class Classifier(ManualModule):
             return
         try:
             with torch.no_grad(), evaluating(self):
-                shape = self.head(self.encoder(self.prepare(info.blank(2).to(self.device)))).shape
+                shape = self.head(self.encoder(self.prepare(to_device(info.blank(2), self.device)))).shape
         except (RuntimeError, ValueError) as error:
             raise UsageError(
                 f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 import torch
 from torch import Tensor
 
-from lightning_da.networks import ImageSpec
+from lightning_da.networks import ImageSpec, Standardize
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,15 @@ class DataInfo:
         scale: What each is then divided by.
         columns: For tables with a header, each column's name and categories (None for numbers), in order.
         num_sources: How many source domains there were.
+        limits: The lowest and highest value of each column or channel, beyond which the model clamps it.
+        missing_codes: For each, a value such as −999 that the model reads as missing, or None.
+        value_ranges: The range of each one's sound values, by which wild cells in later tables are found. Sparse data
+            has one range, of its rows' largest values.
+        used_columns: Of a very wide sparse table, the columns that the model takes.
+        label_column: What the source's label column was called.
+        id_column: What the column that names the rows was called.
+        decimal: The source's decimal mark.
+        class_folders: For image lists that number their classes, the folder of each number.
     """
 
     class_names: list[str] | None
@@ -33,10 +42,26 @@ class DataInfo:
     scale: list[float] | None = None
     columns: dict[str, list[str] | None] | None = None
     num_sources: int = 1
+    limits: list[list[float]] | None = None
+    missing_codes: list[float | None] | None = None
+    value_ranges: list[list[float]] | None = None
+    used_columns: list[int] | None = None
+    label_column: str | None = None
+    id_column: str | None = None
+    decimal: str | None = None
+    class_folders: dict[str, str] | None = None
+
+    def standardizer(self) -> Standardize | None:
+        if self.mean is None or self.scale is None:
+            return None
+        exact = self.input_dtype == "float64"
+        return Standardize(self.mean, self.scale, self.limits, self.missing_codes, self.used_columns, exact)
 
     def blank(self, count: int) -> Tensor:
         """A batch of zeros that a model takes as raw inputs."""
         dtype = {"uint8": torch.uint8, "int64": torch.int64}.get(self.input_dtype, torch.float32)
+        if self.input_dtype == "float64" and self.mean is not None:
+            dtype = torch.float64
         return torch.zeros(count, *self.input_shape, dtype=dtype)
 
     @classmethod

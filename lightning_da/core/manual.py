@@ -1,7 +1,7 @@
 """The mechanics of manual optimization, so that a method only has to state its updates."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Literal
 
@@ -24,10 +24,13 @@ from lightning_da.core.optimizers import (
     reset_optimizer,
 )
 from lightning_da.core.randomness import seeded
+from lightning_da.core.resuming import forget_foreign_paths
 from lightning_da.core.schedules import SCHEDULES
+from lightning_da.core.sync_batch_norm import sync_faithfully
 from lightning_da.errors import NonFiniteError, UsageError
 
 _OBJECTIVE = "the objective"
+_HANDOVER = "_run_state"
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
@@ -160,6 +163,7 @@ class ManualModule(LightningModule):
                 raise UsageError(f"{type(strategy).__name__} cannot run these updates. Use strategy='ddp' or 'auto'.")
             if type(strategy.checkpoint_io) is TorchCheckpointIO:
                 strategy.checkpoint_io = AtomicCheckpointIO()
+            sync_faithfully(strategy)
         return []
 
     def configure_optimizers(self) -> Optimizer:
@@ -219,9 +223,31 @@ class ManualModule(LightningModule):
             # One pass and no temporary copy, unlike isfinite().all().
             if not nn.parameter.is_lazy(tensor) and tensor.is_floating_point() and not tensor.sum().isfinite():
                 raise NonFiniteError(f"Training stopped: {name} is not finite at step {self.global_step}. {ADVICE}")
-        checkpoint["run_state"] = {"seed": self._seed, "stage": self.stage, "stage_start": self._stage_start}
+        self.write_run_state(checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.read_run_state(checkpoint)
+        if self._trainer is not None:
+            forget_foreign_paths(checkpoint, self.trainer)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """A forked or spawned rank hands only this back to the user's process, so there the run's state joins it."""
+        state = super().state_dict(*args, **kwargs)
+        if self._is_handing_over():
+            state[_HANDOVER] = {}
+            self.write_run_state(state[_HANDOVER])
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        if _HANDOVER in state_dict:
+            self.read_run_state(state_dict[_HANDOVER])
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
+        """Add what the model has learnt or built besides its `state_dict`."""
+        checkpoint["run_state"] = {"seed": self._seed, "stage": self.stage, "stage_start": self._stage_start}
+
+    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["run_state"]
         self._seed, self.stage, self._stage_start = state["seed"], state["stage"], state["stage_start"]
 
@@ -230,6 +256,13 @@ class ManualModule(LightningModule):
         optimizer = self.optimizers()
         assert isinstance(optimizer, LightningOptimizer)
         return optimizer
+
+    def _is_handing_over(self) -> bool:
+        trainer = self._trainer
+        if trainer is None or trainer.state.fn != "fit" or not trainer.state.finished:
+            return False
+        # Only the launcher of ddp_fork and ddp_spawn sends results back. The user's process is in no process group.
+        return hasattr(trainer.strategy.launcher, "get_extra_results") and ranks.is_distributed()
 
     def _advance_schedules(self) -> None:
         ends = [round(share * self._total_steps) for share in (*self.stage_boundaries, 1)]

@@ -14,6 +14,7 @@ from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statisti
 from lightning_da.core.predictor import Predictor
 from lightning_da.core.ranks import gather_rows
 from lightning_da.core.schedules import ramp
+from lightning_da.core.sync_batch_norm import sync_new_layers
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import Dense, reverse_gradient
 
@@ -157,6 +158,7 @@ class Method(Predictor):
         joint = self._prepared(JointBatch.of(batch))
         if self._input_shape is None:
             self._size_networks(next(tuple(x.shape[1:]) for x in _inputs(joint).values()))
+            sync_new_layers(self, self.trainer.strategy)
             self.adopt_new_networks()
         has_terms = self.target_losses or (self.labelled_weight and joint.x_labelled is not None)
         self._awaiting_target_terms = joint if has_terms else None
@@ -167,12 +169,12 @@ class Method(Predictor):
             if name.rpartition(".")[2] == "backbone":
                 network.compile()  # In place, so the checkpoint's names stay the same.
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
+    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().write_run_state(checkpoint)
         checkpoint["run_state"]["input_shape"] = self._input_shape
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
+    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().read_run_state(checkpoint)
         if self._input_shape is None and (shape := checkpoint["run_state"]["input_shape"]):
             self._size_networks(shape)
 

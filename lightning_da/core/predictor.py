@@ -68,13 +68,14 @@ class Predictor(Classifier):
         super().on_train_start()
         self.correction = None
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
+    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().write_run_state(checkpoint)
         checkpoint["run_state"]["correction"] = self.correction
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self.correction = checkpoint["run_state"].get("correction")
+    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().read_run_state(checkpoint)
+        correction = checkpoint["run_state"].get("correction")
+        self.correction = None if correction is None else correction.to(self.device)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
         return self._evaluation.count(self._evaluate(batch, dataloader_idx))

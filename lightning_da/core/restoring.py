@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from lightning_da.core.checkpoint import method_name, read_header
+from lightning_da.core.checkpoint import is_plain, method_name, read_header
 from lightning_da.core.method import Method
 from lightning_da.errors import UsageError
 
@@ -17,8 +17,10 @@ from lightning_da.errors import UsageError
 def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **arguments: Any) -> Method:
     """The model in a checkpoint. Its class must have been defined."""
     checkpoint = _read(path)
-    name, stored = read_header(checkpoint)[0], checkpoint.get(Method.CHECKPOINT_HYPER_PARAMS_KEY, {})
+    name = "method"
     try:
+        name = read_header(checkpoint).method
+        stored = checkpoint.get(Method.CHECKPOINT_HYPER_PARAMS_KEY, {})
         model = rebuild(name, stored, backbone, str(path), **arguments)
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])
@@ -43,7 +45,7 @@ def rebuild(name: str, stored: dict[str, Any], backbone: nn.Module | None, where
 
 
 def plain_arguments(stored: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in stored.items() if not key.startswith("_") and _is_plain(value)}
+    return {key: value for key, value in stored.items() if not key.startswith("_") and is_plain(value)}
 
 
 def _read(path: str | PathLike[str]) -> dict[str, Any]:
@@ -63,11 +65,3 @@ def _subclasses(cls: type[Method]) -> Iterator[type[Method]]:
     for subclass in reversed(cls.__subclasses__()):  # In a notebook, the latest definition counts.
         yield subclass
         yield from _subclasses(subclass)
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, dict):  # Weights by name, but not a description of an object.
-        return all(isinstance(weight, int | float) for weight in value.values())
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, bool | int | float | str)

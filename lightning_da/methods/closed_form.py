@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
+import scipy.sparse
 import torch
 from torch import Tensor, nn
 
@@ -26,6 +27,9 @@ class ClosedForm(Method):
         estimator: "auto" is `AutoAdapter`.
         kernel: For TCA, JDA and JGSA. Default: the primal form.
         settings: The estimator's other arguments, as in {"n_components": 30}.
+        keep_rows: Whether a checkpoint or export may hold the training rows. TCA, JDA and JGSA then predict by the
+            nearest source row, as in their papers. Otherwise a logistic regression on their projection is fitted to
+            those predictions. The "rbf" kernel needs the rows, and cannot be saved without this.
     """
 
     trains_on_whole_sets = True
@@ -37,11 +41,16 @@ class ClosedForm(Method):
         estimator: Literal["auto", "propagated_lda", "tca", "jda", "jgsa"] = "auto",
         kernel: Literal["primal", "linear", "rbf"] | None = None,
         settings: dict[str, bool | int | float] | None = None,
+        keep_rows: bool = False,
         **kwargs: Any,
     ) -> None:
         if estimator not in _ESTIMATORS:
             raise UsageError(f"Unknown estimator {estimator!r}. Choose from {some(_ESTIMATORS)}.")
+        if keep_rows and estimator in ("auto", "propagated_lda"):
+            raise UsageError(f"keep_rows is for tca, jda and jgsa. {estimator} has no use for the rows.")
         super().__init__(**kwargs)
+        self.keep_rows = keep_rows
+        self._needs_rows = kernel == "rbf"
         self._estimator = estimator, (settings or {}) | ({"kernel": kernel} if kernel else {})
         self.predicts_unknown = self.predicts_unknown or bool(self._estimator[1].get("allow_unknown"))
         #: The fitted scikit-learn estimator, in the process that fitted it.
@@ -52,18 +61,37 @@ class ClosedForm(Method):
     def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
         return FittedLayers(), FittedLayers()
 
+    @property
+    def holds_rows(self) -> bool:
+        """Whether training rows can be recovered from the fitted model."""
+        return bool(self._solution and self._solution["holds_rows"])
+
+    def check_savable(self) -> None:
+        super().check_savable()
+        if self._needs_rows and not self.keep_rows:
+            raise UsageError(
+                "With the rbf kernel, a checkpoint would hold all training rows. Pass keep_rows=True to allow that, "
+                "or enable_checkpointing=False to the Trainer."
+            )
+
     def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = (tensor.cpu() for tensor in batch)
-        if self.trainer.num_training_batches != 1 or len(y_s.unique()) != self.num_classes:
+        y = batch.y_source.cpu()
+        if self.trainer.num_training_batches != 1 or len(y.unique()) != self.num_classes:
             raise UsageError("ClosedForm needs one batch with all samples and every class, as our DataModules give it.")
-        self.estimator = self._unfitted().fit(
-            x_s.flatten(1).float().numpy(), y_s.numpy(), x_t.flatten(1).float().numpy()
-        )
-        layers = {side: self.estimator.encoder(side) for side in ("source", "target")} | {"head": self.estimator.head()}
+        target = as_matrix(batch.x_target)
+        self.estimator = self._unfitted().fit(as_matrix(batch.x_source), y.numpy(), target)
+        holds_rows = self.estimator.holds_rows and (self.keep_rows or self._estimator[1].get("kernel") == "rbf")
+        self._needs_rows = holds_rows
+        layers = self.estimator.layers() if holds_rows else self.estimator.layers_without_rows(target)
         solution: dict[str, Any] = {
             name: [(_tensor(weight), _tensor(bias), then) for weight, bias, then in steps]
             for name, steps in layers.items()
         }
+        solution["holds_rows"] = holds_rows
+        if batch.x_source.is_sparse and (scaling := self.preprocess.standardize) is not None:
+            # The estimator saw the rows without their centring, which later dense batches will have.
+            for side in ("source", "target"):
+                solution[side].insert(0, (None, (scaling.mean / scaling.scale).cpu(), "nothing"))
         if novelty := getattr(self.estimator, "novelty_", None):
             solution |= {"centres": _tensor(novelty.centres), "radius": novelty.radius}
         self._take(solution)
@@ -89,13 +117,14 @@ class ClosedForm(Method):
         nearest = features.square().sum(1) - self.closeness(features).amax(1)
         return 10 * (nearest / self._solution["radius"] ** 2 - 1)  # The factor only spreads the reported confidence.
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
+    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().write_run_state(checkpoint)
         checkpoint["run_state"]["solution"] = self._solution
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
+    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
+        super().read_run_state(checkpoint)
         if solution := checkpoint["run_state"]["solution"]:
+            self._needs_rows = False  # Whatever it holds has been stored already.
             self._take(solution)
 
     def _try_input(self, info: Any) -> None:
@@ -115,8 +144,16 @@ class ClosedForm(Method):
         self.source_encoder, self.encoder = FittedLayers(solution["source"]), FittedLayers(solution["target"])
         self.head = FittedLayers(solution["head"], self.num_classes)
         if (centres := solution.get("centres")) is not None:
-            self.closeness = FittedLayers([(2 * centres.T, -centres.square().sum(1), "nothing")])
+            self.closeness = FittedLayers([((2 * centres.T).contiguous(), -centres.square().sum(1), "nothing")])
         self.to(self.device)
+
+
+def as_matrix(x: Tensor) -> Any:
+    """A batch as scikit-learn takes it: an array, or a sparse matrix."""
+    if not x.is_sparse:
+        return x.flatten(1).float().cpu().numpy()
+    x = x.cpu().coalesce()
+    return scipy.sparse.csr_array((x.values().numpy(), tuple(x.indices().numpy())), shape=x.shape)
 
 
 def _tensor(array: Any) -> Tensor | None:

@@ -30,8 +30,10 @@ class Accuracies(Metric):
 
     def update(self, logits: Tensor, labels: Tensor) -> None:
         slots = labels.clamp(0, self.num_classes)
-        self.total.index_add_(0, slots, (labels >= 0).long())
-        self.correct.index_add_(0, slots, (logits.argmax(1) == labels.clamp(max=self.num_classes)).long())
+        # Not index_add_, which Apple's MPS lacks for int64 before torch 2.9.
+        members = (slots[:, None] == torch.arange(self.num_classes + 1, device=slots.device)) & (labels[:, None] >= 0)
+        self.total += members.sum(0)
+        self.correct += (members & (logits.argmax(1) == slots)[:, None]).sum(0)
 
     def compute(self) -> dict[str, Tensor]:
         present = self.total > 0

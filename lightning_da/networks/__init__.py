@@ -7,7 +7,7 @@ from lightning_da.networks.dense import Committee, Dense, StackedDense
 from lightning_da.networks.fitted import FittedLayers
 from lightning_da.networks.frozen import Frozen, Snapshot, evaluating, has_lazy_layers, without_dropout
 from lightning_da.networks.heuristic import HeuristicHead
-from lightning_da.networks.preprocessing import ImageSpec, Preprocess, fit_images
+from lightning_da.networks.preprocessing import ImageSpec, Preprocess, Standardize, checked_size, fit_images
 from lightning_da.networks.reversal import reverse_gradient
 from lightning_da.networks.small import BUILT_IN, SMALL_LAYERS, Backbone
 from lightning_da.networks.styles import early_stages, mix_styles, random_convolution
@@ -27,9 +27,11 @@ __all__ = [
     "Preprocess",
     "Snapshot",
     "StackedDense",
+    "Standardize",
     "TwinEncoder",
     "TwinHead",
     "build_backbone",
+    "checked_size",
     "class_gradient",
     "decoder",
     "early_stages",

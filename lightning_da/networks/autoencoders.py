@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from lightning_da.networks.dense import Dense
+from lightning_da.networks.pooling import AveragePool
 
 # The paper's networks are for digits. A larger image is pooled to this side, and its reconstruction scaled up.
 _MAX_SIDE = 32
@@ -16,7 +17,7 @@ def private_encoder(shape: Sequence[int], width: int) -> nn.Module:
     if len(shape) != 3:
         return nn.Sequential(nn.Flatten(), Dense(math.prod(shape), f"fc256 bn relu fc{width} bn relu"))
     channels, sides = shape[0], _working_sides(shape)
-    network = nn.Sequential(nn.AdaptiveAvgPool2d(sides) if sides != tuple(shape[1:]) else nn.Identity())
+    network = nn.Sequential(AveragePool(*sides) if sides != tuple(shape[1:]) else nn.Identity())
     for inputs, outputs in ((channels, 32), (32, 64)):
         convolution = nn.Conv2d(inputs, outputs, 5, padding=2)
         network.extend([convolution, nn.MaxPool2d(2, ceil_mode=True), nn.BatchNorm2d(outputs), nn.ReLU()])

@@ -10,14 +10,15 @@ import torch
 from torch import nn
 
 from lightning_da.errors import UsageError
-from lightning_da.networks.preprocessing import ImageSpec
+from lightning_da.networks.preprocessing import ImageSpec, Size, checked_size
 from lightning_da.networks.small import BUILT_IN, Backbone
 
 
 def build_backbone(
-    backbone: str | nn.Module, pretrained: bool = True, num_features: int | None = None, image_size: int | None = None
+    backbone: str | nn.Module, pretrained: bool = True, num_features: int | None = None, image_size: Size | None = None
 ) -> Backbone:
     """Build a built-in or timm backbone by name, or describe the caller's own module."""
+    image_size = None if image_size is None else checked_size(image_size)
     if isinstance(backbone, nn.Module):
         built = _own_backbone(backbone, num_features)
     else:
@@ -47,14 +48,15 @@ def _own_backbone(network: nn.Module, num_features: int | None) -> Backbone:
 
 
 def _timm_image_spec(config: dict[str, Any]) -> ImageSpec:
-    channels, size, _ = config["input_size"]
+    channels, height, width = config["input_size"]
+    size = checked_size((height, width))
     fixed_size = config.get("fixed_input_size", False)
     return ImageSpec(
         size, fixed_size, channels, config["mean"], config["std"], config["crop_pct"] or 1.0, config["interpolation"]
     )
 
 
-def _timm_backbone(name: str, pretrained: bool, image_size: int | None) -> Backbone:
+def _timm_backbone(name: str, pretrained: bool, image_size: Size | None) -> Backbone:
     import timm  # Takes a second to import, and the built-in backbones do without it.
 
     # A prefix such as hf-hub: would let a name in a checkpoint fetch a model's definition.
@@ -78,7 +80,7 @@ def _timm_backbone(name: str, pretrained: bool, image_size: int | None) -> Backb
 
 
 @lru_cache(maxsize=1)
-def _pretrained_network(name: str, image_size: int | None) -> nn.Module:
+def _pretrained_network(name: str, image_size: Size | None) -> nn.Module:
     """Kept, because a comparison builds the same backbone for every run and a copy is ten times quicker."""
     import timm
 

@@ -27,7 +27,8 @@ class FittedLayers(nn.Module):
 
     def __init__(self, steps: Sequence[Step] = (), groups: int | None = None) -> None:
         super().__init__()
-        self.then, self.groups = [_THEN[then] for _, _, then in steps], groups
+        self.then = [then for _, _, then in steps]
+        self.groups = groups
         # Their shapes are only known after fitting, so their owner saves them.
         for position, (weight, bias, _) in enumerate(steps):
             self.register_buffer(f"weight{position}", weight, persistent=False)
@@ -39,5 +40,5 @@ class FittedLayers(nn.Module):
             for position, then in enumerate(self.then):
                 weight, bias = getattr(self, f"weight{position}"), getattr(self, f"bias{position}")
                 x = x if weight is None else x @ weight
-                x = then(x if bias is None else x + bias)
+                x = _THEN[then](x if bias is None else x + bias)
         return x if self.groups is None else x.unflatten(1, (self.groups, -1)).amax(2)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_da.networks.dense import Dropout
+from lightning_da.networks.pooling import AveragePool
 from lightning_da.networks.preprocessing import ImageSpec
 
 
@@ -37,7 +38,7 @@ class Backbone:
 def _digit_backbone(
     layers: list[nn.Module], num_features: int, size: int, channels: int, head: str, discriminator: str
 ) -> Backbone:
-    image = ImageSpec(size, True, channels, mean=(0.5,), std=(0.5,), crop_fraction=1.0, mirror=False)
+    image = ImageSpec(size, True, channels, mean=(0.5,), std=(0.5,), crop_fraction=1.0)
     paper_layers = {"bottleneck": "", "head": head, "discriminator": discriminator}
     return Backbone(nn.Sequential(*layers), num_features, image, layers=paper_layers)
 
@@ -137,7 +138,7 @@ def vada() -> Backbone:
     return replace(backbone, head=_vada_head)
 
 
-_ANY_INPUT = ImageSpec(32, channels=None, mean=(0.5,), std=(0.5,), crop_fraction=1.0, mirror=False)
+_ANY_INPUT = ImageSpec(32, channels=None, mean=(0.5,), std=(0.5,), crop_fraction=1.0)
 #: For small networks and over frozen features. There the papers' wide heads would cost more than all the rest, and a
 #: linear bottleneck would leave little to adapt.
 SMALL_LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc256 relu fc256 relu"}
@@ -159,7 +160,7 @@ def cnn1d() -> Backbone:
     network = nn.Sequential(_AsChannels())
     for convolution in (nn.LazyConv1d(32, 15, 2, 7), nn.Conv1d(32, 64, 7, 2, 3), nn.Conv1d(64, 128, 5, 2, 2)):
         network.extend([convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()])
-    network.extend([nn.AdaptiveAvgPool1d(4), nn.Flatten()])
+    network.extend([AveragePool(4), nn.Flatten()])
     return Backbone(network, 512, _ANY_INPUT, layers=SMALL_LAYERS)
 
 

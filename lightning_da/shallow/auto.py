@@ -2,15 +2,25 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from scipy.special import softmax
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 from tqdm import tqdm
 
 from lightning_da.shallow.base import Adapter, Domain
 from lightning_da.shallow.graph import neighbour_agreement, neighbour_graph
 from lightning_da.shallow.layers import UNIT, Layer, through
-from lightning_da.shallow.linear import blended, calibrated, fit_logistic, mean_drift, self_trained, undoing
+from lightning_da.shallow.linear import (
+    blended,
+    calibrated,
+    certain_drift,
+    fit_logistic,
+    mean_drift,
+    self_trained,
+    undoing,
+)
 from lightning_da.shallow.novelty import fit_novelty
 from lightning_da.shallow.propagated_lda import PropagatedLDA
 from lightning_da.shallow.source_models import Trials
@@ -74,7 +84,9 @@ class AutoAdapter(Adapter):
 
     def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
         rows = _sample_of_each_class(self.source_labels_)
-        source, y, target = source[rows], self.source_labels_[rows], target[_sample_by_content(target)]
+        source = source[rows]
+        y = self.source_labels_[rows]
+        target = target[_sample_by_content(target)]
         self.encoder_ = _encoder(source, target)
         source, target = through(self.encoder_, source), through(self.encoder_, target)
         self.novelty_ = fit_novelty(source, y, target) if self.allow_unknown else None
@@ -105,13 +117,16 @@ class AutoAdapter(Adapter):
         hidden, model, self.source_accuracy_ = trials.source_only(may_deepen=not self.encoder_)
         advance()
         lifted = through(hidden, source)
-        start, drift = fit_logistic(model, lifted, y), mean_drift(source, y, target)
+        start = fit_logistic(model, lifted, y)
+        certain = np.zeros_like(source[0]) if self.encoder_ else certain_drift(source, target)
+        drift = certain + mean_drift(source, y, target - certain)
         plain, moved = add(SOURCE_ONLY, [*hidden, start]), add(DRIFT, [*hidden, start], drift)
         if len(target) < max(_LEAST_TARGET_ROWS, len(self.classes_)):
             return SOURCE_ONLY, f"{len(target)} target samples are too few to learn from."
 
         # Removing a drift that is really a change of frequencies moves the boundary into the largest class.
-        kept = drift * (moved.confidence > plain.confidence)
+        # Far outside the source's range a model is confident and wrong, so there confidence says nothing.
+        kept = drift * (certain.any() or moved.confidence > plain.confidence)
         trained = self_trained(model, lifted, y, through(hidden, target - kept), start)
         add(SELF_TRAINING, [*hidden, Layer((start.weight + trained.weight) / 2, (start.bias + trained.bias) / 2)], kept)
         if not self.encoder_:
@@ -136,17 +151,28 @@ class AutoAdapter(Adapter):
 def _encoder(source: np.ndarray, target: np.ndarray) -> list[Layer]:
     if source.shape[1] <= _MAX_WIDTH:
         return [UNIT] if source.shape[1] >= _WIDE else []
+    if scipy.sparse.issparse(source) or scipy.sparse.issparse(target):
+        return _sparse_encoder(scipy.sparse.vstack([scipy.sparse.csr_array(side) for side in (source, target)]))
     rows = normalize(np.concatenate([source, target]), copy=False)
     count = min(_MAX_WIDTH // 2, len(rows))
     pca = PCA(count, copy=False, svd_solver="randomized", iterated_power=2, random_state=0).fit(rows)
     return [UNIT, Layer(pca.components_.T, np.zeros(count, dtype=np.float32), "unit")]
 
 
+def _sparse_encoder(rows: scipy.sparse.csr_array) -> list[Layer]:
+    """The rows are centred after the projection, since doing so before would fill them."""
+    rows = normalize(rows)
+    directions = randomized_svd(rows, min(_MAX_WIDTH // 2, rows.shape[0]), n_iter=2, random_state=0)[2].T
+    return [UNIT, Layer(directions, -np.asarray(rows.mean(0)).ravel() @ directions, "unit")]
+
+
 def _sample_by_content(rows: np.ndarray) -> np.ndarray:
     """An even sample along a fixed direction, which is the same whatever order the rows came in."""
     direction = np.random.default_rng(0).standard_normal((rows.shape[1],), dtype=np.float32)
-    order = np.einsum("ij,j->i", rows, direction).argsort(kind="stable")
-    return order[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_ROWS)).round().astype(int)]
+    # Not a matrix product for dense rows, whose rounding depends on a row's position.
+    heights = rows @ direction if scipy.sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)
+    order = heights.argsort(kind="stable")
+    return order[np.linspace(0, len(order) - 1, min(len(order), _MAX_ROWS)).round().astype(int)]
 
 
 def _sample_of_each_class(y: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The interface of all closed-form estimators."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +11,19 @@ from lightning_da.errors import UsageError
 from lightning_da.shallow.layers import Layer, through
 
 Domain = Literal["source", "target"]
+#: The side of the largest eigenproblem or covariance. Its matrices then take a few gigabytes.
+MAX_SIDE = 10_000
 
 
 class Adapter(ClassifierMixin, BaseEstimator):
     """Fitted on a labelled source and an unlabelled target. It then transforms and predicts new samples too."""
 
     _dtype: type = np.float32
+    #: Whether training rows can be recovered from its `layers`.
+    holds_rows = False
 
     def fit(self, X_source: ArrayLike, y_source: ArrayLike, X_target: ArrayLike) -> Self:
-        source, y = check_X_y(X_source, y_source, dtype=self._dtype)
+        source, y = check_X_y(X_source, y_source, accept_sparse="csr", dtype=self._dtype)
         self.n_features_in_ = source.shape[1]
         self.classes_, self.source_labels_ = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -48,11 +52,19 @@ class Adapter(ClassifierMixin, BaseEstimator):
         """`scores` as layers. If the last has several columns for each class in turn, the largest of them counts."""
         raise NotImplementedError
 
-    def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
+    def layers(self) -> dict[str, list[Layer]]:
+        """The encoder of the "source" and of the "target", and the "head"."""
+        return {"source": self.encoder("source"), "target": self.encoder("target"), "head": self.head()}
+
+    def layers_without_rows(self, X_target: ArrayLike) -> dict[str, list[Layer]]:
+        """Layers that predict this target much as `layers` do, and hold no training row."""
+        return self.layers()
+
+    def _fit(self, source: Any, target: Any) -> None:
         raise NotImplementedError
 
-    def _checked(self, X: ArrayLike) -> np.ndarray:
-        rows = check_array(X, dtype=self._dtype)
+    def _checked(self, X: ArrayLike) -> Any:
+        rows = check_array(X, accept_sparse="csr", dtype=self._dtype)
         if rows.shape[1] != self.n_features_in_:
             raise UsageError(f"Got {rows.shape[1]} features, but the source has {self.n_features_in_}.")
         return rows

@@ -62,6 +62,12 @@ def undoing(drift: np.ndarray, layer: Layer) -> Layer:
     return layer._replace(bias=layer.bias - drift @ layer.weight)
 
 
+def certain_drift(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The difference in means of the columns where nearly all of the target lies outside the source's range."""
+    outside = ((target < source.min(0)) | (target > source.max(0))).mean(0)
+    return (outside >= 0.95) * (target.mean(0) - source.mean(0))
+
+
 def mean_drift(source: np.ndarray, y: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The part of the difference in means that other class frequencies do not explain.
 

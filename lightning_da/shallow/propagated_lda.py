@@ -4,9 +4,9 @@ import scipy.sparse
 from sklearn.preprocessing import normalize
 
 from lightning_da.errors import UsageError
-from lightning_da.shallow.base import Adapter, Domain
+from lightning_da.shallow.base import MAX_SIDE, Adapter, Domain
 from lightning_da.shallow.graph import neighbour_graph, smoothed
-from lightning_da.shallow.layers import UNIT, Layer, through
+from lightning_da.shallow.layers import UNIT, Layer, dense, through
 from lightning_da.shallow.linear import calibrated
 
 # A source class weighs this much in all, and a target class n / (n + _DOUBT), so that a few stray rows move little.
@@ -43,7 +43,12 @@ class PropagatedLDA(Adapter):
     def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
         if not (0 < self.shrinkage <= 1 and 0 <= self.smoothing < 1 and self.neighbours > 0):
             raise UsageError(f"{self} needs shrinkage in (0, 1], smoothing in [0, 1), and at least one neighbour.")
-        source, target = normalize(source), normalize(target)
+        if self.n_features_in_ > MAX_SIDE:
+            raise UsageError(
+                f"The rows have {self.n_features_in_:,} features, past the limit of {MAX_SIDE:,}. Use AutoAdapter."
+            )
+        source = normalize(dense(source))
+        target = normalize(dense(target))
         self.discriminant_ = self.solve(source, self.source_labels_, target, neighbour_graph(target, self.neighbours))
 
     def solve(

@@ -6,17 +6,16 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
 
 from lightning_da.errors import UsageError
-from lightning_da.shallow.base import Adapter, Domain
-from lightning_da.shallow.layers import UNIT, Layer
+from lightning_da.shallow.base import MAX_SIDE, Adapter, Domain
+from lightning_da.shallow.layers import UNIT, Layer, dense
+from lightning_da.shallow.linear import fit_logistic
 
 Kernel = Literal["primal", "linear", "rbf"]
-
-#: The side of the largest eigenproblem. Its matrices then take a few gigabytes.
-MAX_SIDE = 10_000
 
 
 class SubspaceAdapter(Adapter):
@@ -25,6 +24,7 @@ class SubspaceAdapter(Adapter):
     kernel: Kernel
     gamma: float
     _dtype = np.float64
+    holds_rows = True
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The classes of target samples."""
@@ -42,17 +42,36 @@ class SubspaceAdapter(Adapter):
         sharpness = 10 / max(self.source_embedding_.var(0).sum(), 1e-30)
         return [Layer(2 * sharpness * rows.T, -sharpness * np.square(rows).sum(1))]
 
+    def layers_without_rows(self, X_target: ArrayLike) -> dict[str, list[Layer]]:
+        """A linear kernel is multiplied out, and a logistic regression learns what the nearest neighbour says."""
+        if self.kernel == "rbf":
+            raise UsageError("The rbf kernel cannot do without the training rows.")
+        layers = {}
+        for domain in get_args(Domain):
+            projection = self._projection(domain)
+            for lifting in self._lifting():
+                projection = projection._replace(weight=lifting.weight @ projection.weight)
+            layers[domain] = [UNIT, projection]
+        target = self.transform(X_target)
+        rows = np.concatenate([self.source_embedding_, target])
+        labels = np.concatenate([self.source_labels_, self._nearest(self.source_embedding_, target)])
+        centre = rows.mean(0)
+        spread = max(np.sqrt(rows.var(0).sum()), 1e-30)
+        head = fit_logistic(LogisticRegression(C=30, max_iter=300), (rows - centre) / spread, labels)
+        return layers | {"head": [Layer(head.weight / spread, head.bias - centre / spread @ head.weight)]}
+
     def _fit(self, source: np.ndarray, target: np.ndarray) -> None:
         settings = [value for name, value in self.get_params().items() if name != "kernel"]
         if self.kernel not in get_args(Kernel) or min(settings) <= 0:
             raise UsageError(f"{self} needs positive settings, and the kernel primal, linear or rbf.")
-        side = self._side(len(source) + len(target))
+        side = self._side(source.shape[0] + target.shape[0])
         if side > MAX_SIDE:
             raise UsageError(
                 f"This needs an eigenproblem of side {side:,}, past the limit of {MAX_SIDE:,}. "
                 "The primal form grows with the features, and a kernel with the rows: take the other, or use fewer."
             )
-        source, target = normalize(source), normalize(target)
+        source = normalize(dense(source))
+        target = normalize(dense(target))
         self.training_rows_ = None if self.kernel == "primal" else np.concatenate([source, target])
         self.source_embedding_ = self._solve(source, target)
 

@@ -1,7 +1,6 @@
 """Two folders or tables in; predictions, a model, its config and a report out."""
 
-import re
-import tempfile
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +11,10 @@ from lightning.pytorch.utilities import rank_zero_info
 
 from lightning_da.callbacks import PredictionWriter
 from lightning_da.datamodules import DomainDataModule, ImageFolders, Tables
-from lightning_da.datamodules.images import EXTENSIONS
+from lightning_da.datamodules.data_check import DataCheck
 from lightning_da.errors import UsageError, some
+from lightning_da.files.kinds import Kind, kind_of, lists_images
+from lightning_da.files.writing import written_together
 from lightning_da.methods import ClosedForm
 from lightning_da.networks import BUILT_IN
 from lightning_da.workflows.environment import QUIET, best_precision, without_routine_messages
@@ -31,9 +32,14 @@ def adapt(
     *,
     backbone: str | None = None,
     label: str | None = None,
-    ignore: tuple[str, ...] | list[str] = (),
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
     id_column: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    pixel_range: tuple[float, float] | None = None,
+    similar_names: Literal["merge", "keep"] | None = None,
+    unlabelled: Sequence[str] | None = None,
+    kind: Kind | None = None,
     allow_unknown: bool = False,
     overwrite: bool = False,
 ) -> Findings:
@@ -44,88 +50,106 @@ def adapt(
         target: The same kind of data. Any labels are used only to score the result.
         out: The folder for the results.
         backbone: For images, a timm name. Default: DINOv2 ViT-B/14.
-        label: For tables, the column with the classes. `ignore`, `id_column` and `decimal` are as in `Tables` too.
+        label: For tables, the column with the classes.
+        ignore: For tables, columns to leave out.
+        keep: For tables, columns to use although they look like an id, a counter or a clock.
+        id_column: For tables, the column that names the rows. Default: the table's own ids or index.
+        decimal: For tables, the decimal mark. Default: what their numbers show.
+        pixel_range: For images with more than 8 bits, the values of black and white. Default: found for each domain.
+        similar_names: Whether labels such as CO and Co are one class ("merge") or two ("keep").
+        unlabelled: The labels that mean "no label". Default: NA, ?, -1 and the like.
+        kind: Whether files are lists of "images" or each a "table". Default: what their columns show.
         allow_unknown: Whether the target has classes that the source lacks, to be predicted as "unknown".
         overwrite: Whether an earlier run's files in `out` may be replaced.
     """
     folder = Path(out).expanduser()
     _check_folder(folder, overwrite, (source, target))
-    table_options = {"label": label, "ignore": list(ignore), "id_column": id_column, "decimal": decimal}
-    config = _config(source, target, backbone, {key: value for key, value in table_options.items() if value})
-    config["model"]["init_args"]["settings"] = {"allow_unknown": allow_unknown}
+    # The estimator holds out source samples by itself.
+    shared = {"source": _absolute(source), "target": _absolute(target), "val_fraction": 0.0, "eval_batch_size": 4096}
+    shared |= _given(similar_names=similar_names, unlabelled=unlabelled)
+    table_options = _given(label=label, ignore=ignore or None, keep=keep or None, id_column=id_column, decimal=decimal)
+    image_options = _given(pixel_range=pixel_range)
 
     with without_routine_messages():
-        data = (ImageFolders if config["data"]["class_path"] == "ImageFolders" else Tables)(
-            **config["data"]["init_args"]
-        )
-        rank_zero_info(f"Source: {data.num_classes} classes ({some(data.class_names)})")
-        model = ClosedForm(num_classes=data.num_classes, **config["model"]["init_args"])
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:  # A failure spares an earlier run.
-            findings = _run(model, data, config, Path(scratch))
-            for name in FILES:
-                Path(scratch, name).replace(folder / name)
+        tables = Tables(**shared, **table_options)
+        if _kind(tables, kind) == "images":
+            if table_options:
+                raise UsageError(f"These are images, and only tables take {some(table_options)}.")
+            if backbone in BUILT_IN:
+                raise UsageError(f"{backbone} has no pretrained weights. Give a timm name as the backbone.")
+            data: DomainDataModule = ImageFolders(**shared, **image_options)
+            config = _config(data, shared | image_options, backbone or DEFAULT_BACKBONE, allow_unknown)
+        else:
+            if backbone is not None or image_options:
+                raise UsageError("These are tables, and only images take a backbone or a pixel_range. Leave it out.")
+            data = tables
+            config = _config(data, shared | table_options, "mlp", allow_unknown)
+        rank_zero_info(f"Source: {data.num_classes} classes ({some(data.class_names or ())})")
+        findings = _run(data, config, folder)
     rank_zero_info(f"{findings.summary()}\nWrote {some(FILES)} to {folder}")
     return findings
 
 
-def _run(model: ClosedForm, data: DomainDataModule, config: dict[str, Any], folder: Path) -> Findings:
-    sample, writer = SourceSample(), PredictionWriter(folder / "predictions.csv", announce=False)
-    trainer = Trainer(**config["trainer"], **QUIET, callbacks=[sample, writer])
+def _run(data: DomainDataModule, config: dict[str, Any], folder: Path) -> Findings:
+    model = ClosedForm(num_classes=data.num_classes, **config["model"]["init_args"])
+    sample = SourceSample()
+    trainer = Trainer(**config["trainer"], **QUIET, callbacks=[sample])
     trainer.fit(model, data)
-    trainer.save_checkpoint(folder / "model.ckpt", weights_only=False)
-    findings = examine(model, sample, trainer.predict(model, data), data.target_ids())  # type: ignore[arg-type]
-    (folder / "report.html").write_text(report_page(findings, data), "utf-8", "backslashreplace")
-
-    # Data that was given in memory has no name to write down.
-    arguments = config["data"]["init_args"]
-    arguments |= {role: None for role in ("source", "target") if not isinstance(arguments[role], str)}
-    text = yaml.safe_dump(config, sort_keys=False)
-    (folder / "config.yaml").write_text(f"# lightning-da fit --config config.yaml\n{text}", "utf-8")
+    with written_together(folder) as scratch:  # A failure spares an earlier run.
+        trainer.save_checkpoint(scratch / "model.ckpt", weights_only=False)
+        writer = PredictionWriter(scratch / "predictions.csv", announce=False)
+        outputs: Any = Trainer(**config["trainer"], **QUIET, callbacks=[writer]).predict(model, data)
+        check = data.check if isinstance(data, Tables) else DataCheck()
+        findings = examine(model, sample, outputs, data.target_ids(), check)
+        (scratch / "report.html").write_text(report_page(findings, data), "utf-8", "backslashreplace")
+        text = yaml.safe_dump(config, sort_keys=False)
+        (scratch / "config.yaml").write_text(f"# lightning-da fit --config config.yaml\n{text}", "utf-8")
     return findings
 
 
-def _config(source: Any, target: Any, backbone: str | None, table_options: dict[str, Any]) -> dict[str, Any]:
+def _config(data: DomainDataModule, arguments: dict[str, Any], backbone: str, allow_unknown: bool) -> dict[str, Any]:
     """The run, in the form that `lightning-da fit` takes."""
-    source, target = (
-        str(Path(x).expanduser().absolute()) if isinstance(x, str | PathLike) else x for x in (source, target)
-    )
-    images = _holds_images(source)
-    if images != _holds_images(target):
-        found = "images and the target a table" if images else "a table and the target images"
-        raise UsageError(f"The source is {found}. Give two folders of images, or two tables.")
-    if images and table_options:
-        raise UsageError(f"These are images, and only tables take {some(table_options)}. Folders name the classes.")
-    if backbone is not None and (not images or backbone in BUILT_IN):
-        raise UsageError("backbone names a pretrained timm model, and only images take one. Leave it out.")
-    # The estimator holds out source samples by itself.
-    data = {"source": source, "target": target, **table_options, "val_fraction": 0.0, "eval_batch_size": 4096}
+    # Data that was given in memory has no name to write down.
+    unnamed = {role: None for role in ("source", "target") if not isinstance(arguments[role], str)}
+    model_arguments = {"backbone": backbone, "settings": {"allow_unknown": allow_unknown}}
+    # A table passes through no network, so a lower precision would gain nothing.
+    precision = "32-true" if isinstance(data, Tables) else best_precision()
     return {
-        "model": {
-            "class_path": "ClosedForm",
-            "init_args": {"backbone": backbone or DEFAULT_BACKBONE if images else "mlp"},
-        },
-        "data": {"class_path": "ImageFolders" if images else "Tables", "init_args": data},
-        "trainer": {"devices": 1, "precision": best_precision(), "max_steps": 1, "limit_val_batches": 0},
+        "model": {"class_path": "ClosedForm", "init_args": model_arguments},
+        "data": {"class_path": type(data).__name__, "init_args": arguments | unnamed},
+        "trainer": {"devices": 1, "precision": precision, "max_steps": 1, "limit_val_batches": 0},
     }
 
 
-def _holds_images(given: Any) -> bool:
-    if not isinstance(given, str):
-        return False
-    path = Path(given)
+def _absolute(given: Any) -> Any:
+    if not isinstance(given, str | PathLike):
+        return given
+    path = Path(given).expanduser().absolute()
     if not path.exists():
         raise UsageError(f"There is no folder or file at {path}.")
-    if path.is_dir() or path.suffix.lower() not in (".txt", ".csv", ".tsv"):
-        return path.is_dir()
-    with path.open(encoding="utf-8", errors="replace") as file:
-        lines = file.read(4096).splitlines()
-    # A table may name a file for each row too, but then has measurements beside it.
-    names_image = re.compile(rf"\.({'|'.join(EXTENSIONS)})\b", re.IGNORECASE)
-    rows = (re.split("[,;\t|]", line) for line in lines[:-1] or lines if names_image.search(line))
-    return any(
-        sum(bool(re.fullmatch(r'[\s"]*[-+]?[\d.]+(e[-+]?\d+)?[\s"]*', cell)) for cell in row) < 3 for row in rows
-    )
+    return str(path)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """The options that were set, as plain data."""
+    chosen = {name: value for name, value in options.items() if value is not None}
+    return {name: value if isinstance(value, str) else list(value) for name, value in chosen.items()}
+
+
+def _kind(tables: Tables, stated: Kind | None) -> Kind:
+    """A file is read as a table first, which is all the reading that a table needs."""
+    if stated not in (None, "images", "table"):
+        raise UsageError(f"kind is {stated!r}. Choose images or table.")
+    source, target = (tables.parts[role][0] if tables.parts[role] else None for role in ("source", "target"))
+    is_folder = [isinstance(part, str) and Path(part).is_dir() for part in (source, target)]
+    kind: Kind = "images" if is_folder[0] else stated or "table"
+    if stated is None and not is_folder[0] and isinstance(source, str):
+        kind = kind_of(Path(source), lambda: tables.sources[0].values)
+    if kind == "table" and is_folder[1]:
+        raise UsageError("The source is a table and the target images. Give two folders of images, or two tables.")
+    if kind == "images" and (stated == "table" or not isinstance(target, str) or not lists_images(Path(target))):
+        raise UsageError("The source is images and the target a table. Give two folders of images, or two tables.")
+    return kind
 
 
 def _check_folder(folder: Path, overwrite: bool, inputs: tuple[Any, ...]) -> None:

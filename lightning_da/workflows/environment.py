@@ -1,8 +1,10 @@
 """Sets the process up for a command: the fastest sound precision, a quicker allocator, and no idle warnings."""
 
 import ctypes
+import errno
 import logging
 import platform
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,8 +48,10 @@ def best_precision(accelerator: object = "auto") -> str:
 
 def prepare_process() -> None:
     _ignore_idle_warnings()
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     warnings.filterwarnings("ignore", module="lightning.pytorch.cli", category=DeprecationWarning)
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_not_advertisement)
+    threading.excepthook = _unless_disk_is_full
     if platform.libc_ver()[0] == "glibc":
         # By default glibc hands each step's activations back to the kernel and faults them in again at the next.
         libc = ctypes.CDLL(None)
@@ -79,6 +83,12 @@ def without_routine_messages() -> Iterator[None]:
 def _ignore_idle_warnings() -> None:
     for message in _IDLE_WARNINGS:
         warnings.filterwarnings("ignore", message)
+
+
+def _unless_disk_is_full(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writer raises that error again in the main thread, where it becomes one line."""
+    if getattr(failure.exc_value, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        threading.__excepthook__(failure)
 
 
 def _is_not_advertisement(record: logging.LogRecord) -> bool:

@@ -1,19 +1,21 @@
 """Writes a model's inference network, for use without this package."""
 
+import io
 import json
 import logging
-import tempfile
 import warnings
 from dataclasses import asdict
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from lightning_da.core import Method
 from lightning_da.errors import UsageError
+from lightning_da.files.writing import written_together
 from lightning_da.loading import load
 from lightning_da.networks import evaluating
 
@@ -47,33 +49,51 @@ def export(
     if suffix == ".onnx" and not find_spec("onnxscript"):
         raise UsageError("ONNX needs two more packages: pip install onnx onnxscript")
     model = checkpoint if isinstance(checkpoint, Method) else load(checkpoint)
+    if getattr(model, "holds_rows", False) and not model.keep_rows:
+        raise UsageError(
+            "This model holds its training rows, and so would the export. Fit it again without a kernel, or allow "
+            "that in Python with export(load(checkpoint, keep_rows=True), out)."
+        )
     x = _two_samples(model, example)
     metadata = json.dumps({"output_names": model.output_names, "data": model.data_info and asdict(model.data_info)})
     free_batch = ({0: torch.export.Dim("batch")},)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with (
-        tempfile.TemporaryDirectory(dir=path.parent) as scratch,  # So that a failure leaves no half a file.
+        written_together(path.parent) as scratch,  # Past 2 GB, ONNX keeps the weights in a second file.
         warnings.catch_warnings(action="ignore"),  # They are about torch's own internals.
         torch.no_grad(),
         evaluating(model),
     ):
-        program, written = (
-            torch.export.export(_Inference(model, x), (x,), dynamic_shapes=free_batch),
-            Path(scratch, path.name),
-        )
+        program = torch.export.export(_Inference(model, x), (x,), dynamic_shapes=free_batch)
         if suffix == ".pt2":
-            torch.export.save(program, written, extra_files={METADATA: metadata})
+            _forget_source_files(program)
+            # torch's own file writer aborts the process on a full disk.
+            archive = io.BytesIO()
+            torch.export.save(program, archive, extra_files={METADATA: metadata})
+            (scratch / path.name).write_bytes(archive.getbuffer())
         else:
-            names = {"input_names": ["x"], "output_names": ["logits"]}
-            converted = torch.onnx.export(program, dynamo=True, dynamic_shapes=free_batch, verbose=False, **names)  # type: ignore[arg-type]
-            assert converted is not None
-            converted.model.metadata_props[METADATA] = metadata
-            converted.save(written)
-        for file in Path(scratch).iterdir():  # Past 2 GB, ONNX keeps the weights in a second file.
-            file.replace(path.with_name(file.name))
-    print(f"Wrote {path}: x of shape {('batch', *x.shape[1:])} and {x.dtype} → {len(model.output_names)} logits")
+            _save_onnx(program, free_batch, metadata, scratch / path.name)
+    print(f"Wrote {path}: from x of shape {('batch', *x.shape[1:])} and {x.dtype} to {len(model.output_names)} logits")
+
+
+def _forget_source_files(program: torch.export.ExportedProgram) -> None:
+    """Each operation carries the stack trace that made it, with this machine's paths."""
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+
+
+def _save_onnx(program: torch.export.ExportedProgram, free_batch: Any, metadata: str, path: Path) -> None:
+    from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+
+    converted = torch.onnx.export(
+        program, dynamo=True, dynamic_shapes=free_batch, verbose=False, input_names=["x"], output_names=["logits"]
+    )
+    assert converted is not None
+    ClearMetadataAndDocStringPass()(converted.model)  # It has this machine's paths too.
+    converted.model.metadata_props[METADATA] = metadata
+    converted.save(path)
 
 
 class _Inference(nn.Module):

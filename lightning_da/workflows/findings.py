@@ -10,7 +10,9 @@ from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_info
 
 from lightning_da.core import JointBatch, Outputs
+from lightning_da.datamodules.data_check import DataCheck
 from lightning_da.methods import ClosedForm
+from lightning_da.methods.closed_form import as_matrix
 from lightning_da.metrics import Accuracies, DomainScores
 from lightning_da.shallow import AutoAdapter
 from lightning_da.shallow.auto import SOURCE_ONLY
@@ -28,9 +30,9 @@ class SourceSample(Callback):
         rank_zero_info(
             f"Adapting from {len(batch.x_source):,} source samples to {len(batch.x_target):,} target samples"
         )
-        self.labels, rows = batch.y_source.cpu().numpy(), _sample(len(batch.x_source))
-        x = batch.x_source[rows]
-        self.x = (x if batch.extracted else model.prepare(x)).flatten(1).float().cpu().numpy()
+        self.labels = batch.y_source.cpu().numpy()
+        x = batch.x_source.index_select(0, torch.from_numpy(_sample(len(batch.x_source))).to(batch.x_source.device))
+        self.x = as_matrix(x if batch.extracted else model.prepare(x))
 
 
 class Doubtful(NamedTuple):
@@ -58,6 +60,7 @@ class Findings:
         before: A sample of the source's features, and one of the target's.
         after: The adapted logits of the same samples.
         scores: If the target has labels, each candidate's accuracies by name. Nothing else depends on them.
+        check: For tables, what the check of the data found: wild cells, and columns that were left out or moved.
     """
 
     model: ClosedForm
@@ -70,6 +73,7 @@ class Findings:
     before: tuple[np.ndarray, np.ndarray]
     after: tuple[np.ndarray, np.ndarray]
     scores: dict[str, dict[str, float]]
+    check: DataCheck
 
     @property
     def shift(self) -> str:
@@ -112,11 +116,13 @@ class Findings:
         return "\n".join(lines)
 
 
-def examine(model: ClosedForm, source: SourceSample, outputs: Sequence[Outputs], ids: Sequence[str]) -> Findings:
+def examine(
+    model: ClosedForm, source: SourceSample, outputs: Sequence[Outputs], ids: Sequence[str], check: DataCheck
+) -> Findings:
     estimator, names = model.estimator, model.output_names
     assert isinstance(estimator, AutoAdapter)
     features, logits, labels = (
-        torch.cat([getattr(o, part) for o in outputs]) for part in ("features", "logits", "labels")
+        torch.cat([getattr(o, part) for o in outputs]).cpu() for part in ("features", "logits", "labels")
     )
     by_candidate = {
         name: logits if name == estimator.choice_ else torch.from_numpy(through(candidate.head, features.numpy()))
@@ -142,6 +148,7 @@ def examine(model: ClosedForm, source: SourceSample, outputs: Sequence[Outputs],
         before=before,
         after=(estimator.scores(estimator.transform(source.x, "source")), estimator.scores(before[1])),
         scores={name: values for name, values in scores.items() if values},
+        check=check,
     )
 
 

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -11,11 +12,11 @@ from PIL import Image
 
 from lightning_da.callbacks import figures
 from lightning_da.datamodules import DomainDataModule, ImageFolders
-from lightning_da.datamodules.images import read_image
+from lightning_da.datamodules.images import ImageDomain, read_image
 from lightning_da.networks import ImageSpec
 from lightning_da.workflows.findings import Findings
 
-_THUMBNAIL = ImageSpec(128, crop_fraction=1.0)
+_THUMBNAIL_SIDE = 128
 
 
 def report_page(findings: Findings, data: DomainDataModule) -> str:
@@ -24,8 +25,10 @@ def report_page(findings: Findings, data: DomainDataModule) -> str:
     shares = {title: counts / counts.sum() for title, counts in shares.items()}
     thumbnails = []
     if isinstance(data, ImageFolders):
-        listing = data.listing(data.parts["target"][0], "target", findings.model.class_names)
-        thumbnails = [_thumbnail(listing.root / listing.files[sample.row]) for sample in findings.doubtful]
+        (images,) = data.test_domains()
+        assert isinstance(images, ImageDomain)
+        spec = replace(images.spec, size=_THUMBNAIL_SIDE, channels=3, crop=False)
+        thumbnails = [_thumbnail(images.root / images.files[sample.row], spec) for sample in findings.doubtful]
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["percent"] = "{:.1%}".format
     return environment.get_template("report.html").render(
@@ -55,9 +58,9 @@ def _png(figure: Figure) -> str:
     return _data_url(buffer, "png")
 
 
-def _thumbnail(path: Path) -> str:
+def _thumbnail(path: Path, spec: ImageSpec) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(read_image(path, _THUMBNAIL).permute(1, 2, 0).numpy()).save(buffer, "JPEG", quality=85)
+    Image.fromarray(read_image(path, spec).permute(1, 2, 0).numpy()).save(buffer, "JPEG", quality=85)
     return _data_url(buffer, "jpeg")
 
 

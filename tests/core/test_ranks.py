@@ -10,12 +10,13 @@ import torch
 from lightning_da import DANN, MCD, SourceOnly
 from lightning_da.callbacks import LabelFreeScores, LabelShift, PredictionWriter
 from tests import two_ranks
-from tests.toys import METHODS, assert_same_state, blob_data, blobs, trainer
+from tests.toys import METHODS, assert_same_state, blob_data, blobs, trainer, write_classes
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
+    write_classes(folder / "images", count=40)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     environment = {"LIGHTNING_DA_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1", "PL_GLOBAL_SEED": "0"}
@@ -55,6 +56,16 @@ def test_gathered_statistics_make_two_ranks_equal_one_process(ranks, method):
 
 def test_an_overflow_on_one_rank_lowers_the_scale_on_both(ranks):
     assert ranks[0]["overflow"]["scale"] == 128
+
+
+def test_every_collective_gets_contiguous_tensors(ranks):
+    assert ranks[0]["not contiguous"] == []
+
+
+def test_ranks_share_the_work_of_filling_the_cache(ranks):
+    for seen in ranks:
+        # Without room, the two images of the one batch are decoded again.
+        assert seen["cache"] == {(False, 1): 40, (False, 0): 42, (True, 1): 40, (True, 0): 40}
 
 
 def test_nan_on_one_rank_stops_both(ranks):

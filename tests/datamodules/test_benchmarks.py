@@ -64,27 +64,46 @@ def test_archives_load_as_they_unpack(benchmark, folders, splits):
         assert (len(source & target), len(source - target), len(target - source)) == expected
 
 
+def test_another_data_set_with_the_same_domain_names_is_never_read():
+    for folder in ("office31/amazon", "office31/webcam"):
+        write_classes(f"data/{folder}", OFFICE, count=1)
+    with pytest.raises(UsageError, match="31 classes, but OfficeCaltech10 is defined on all 10"):
+        OfficeCaltech10("data").train_dataloader()
+    write_classes("data/clipart", ["aircraft_carrier", "airplane"], count=1)
+    with pytest.raises(UsageError, match="defined on all 65"):
+        OfficeHome("data", "clipart").train_dataloader()
+    write_classes("data/OfficeHomeDataset/Clipart", [f"class{n}" for n in range(65)], count=1)
+    assert OfficeHome("data", "clipart", "clipart").num_classes == 65
+
+
+def test_visda_has_its_standard_open_set_classes():
+    names = "aeroplane bicycle bus car horse knife motorcycle person plant skateboard train truck".split()
+    for folder in ("train", "validation"):
+        write_classes(f"data/{folder}", names, count=1)
+    assert VisDA2017("data", setting="open").class_names == "bicycle bus car motorcycle train truck".split()
+
+
 def test_imageclef_reads_its_lists():
     Path("data/image_CLEF/list").mkdir(parents=True)
     for letter in "cp":
         lines = [
             f"/data/office/image_CLEF/{letter}/{write_image(f'data/image_CLEF/{letter}/{n}.jpg').name} {n}"
-            for n in (1, 0)
+            for n in range(11, -1, -1)
         ]
         Path(f"data/image_CLEF/list/{letter}List.txt").write_text("\n".join(lines))
-    assert next(iter(ImageCLEF("data", "c", "pascal", image_size=4).predict_dataloader())).y.tolist() == [1, 0]
+    assert next(iter(ImageCLEF("data", "c", "pascal", image_size=4).predict_dataloader())).y[-2:].tolist() == [1, 0]
 
 
 def test_surf_features_are_normalised_within_each_domain():
     Path("data").mkdir()
     for name in ("Caltech10", "webcam"):
-        counts = np.zeros((2, 800))
-        counts[:, :2] = [[1, 3], [30, 10]]
-        scipy.io.savemat(f"data/{name}_SURF_L10.mat", {"fts": counts, "labels": np.array([[10], [2]])})
+        counts = np.zeros((10, 800))
+        counts[:, :2] = [[1, 3], [30, 10]] * 5
+        scipy.io.savemat(f"data/{name}_SURF_L10.mat", {"fts": counts, "labels": np.arange(10, 0, -1)[:, None]})
     data = OfficeCaltech10("data", "caltech", "webcam", features="surf")
     (batch,) = data.predict_dataloader()
-    assert (data.class_names, batch.y.tolist()) == (["2", "10"], [1, 0])
-    assert batch.x[:, :3].tolist() == [[-1, 1, 0], [1, -1, 0]]
+    assert (data.class_names[-2:], batch.y[:2].tolist()) == (["9", "10"], [9, 8])
+    assert batch.x[:2, :3].tolist() == [[-1, 1, 0], [1, -1, 0]]
 
 
 def test_mistakes_say_what_to_do():

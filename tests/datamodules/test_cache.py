@@ -1,3 +1,8 @@
+import errno
+import multiprocessing
+import os
+import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -6,9 +11,11 @@ import torch
 from torch import nn
 
 from lightning_da import DSAN, load
+from lightning_da.cli import main
 from lightning_da.datamodules import ImageFolders
 from lightning_da.datamodules import cache as module
 from lightning_da.datamodules.cache import RowCache
+from lightning_da.networks import Frozen
 from tests.toys import trainer, write_classes, write_image
 
 
@@ -27,7 +34,7 @@ def fetch(keys, computed, gigabytes=1.0, kind="rows", fail_at=None):
         return torch.tensor(keys)[positions, None].repeat(1, 250)
 
     locations = RowCache("store", gigabytes).fetch(kind, keys, compute, "", row_bytes=2000)
-    return [location and int(location[0][location[1], 0]) for location in locations]
+    return [location and int(location.row()[0]) for location in locations]
 
 
 def test_an_interrupted_run_resumes():
@@ -51,6 +58,69 @@ def test_a_damaged_shard_is_computed_again():
     shard.write_bytes(shard.read_bytes()[:3000])
     assert fetch(keys, computed) == keys
     assert len(computed) == 32
+
+
+def test_a_shard_with_zeroed_bytes_is_computed_again():
+    keys, computed = list(range(1, 65)), []
+    fetch(keys, [])
+    shard = next(Path("store").rglob("*.rows"))
+    data = shard.read_bytes()
+    shard.write_bytes(data[:20_000] + bytes(20_000) + data[40_000:])
+    assert fetch(keys, computed) == keys
+    assert len(computed) == 32
+
+
+@pytest.mark.filterwarnings("ignore:Cannot write to the cache")
+def test_a_read_only_cache_serves_what_it_has(monkeypatch):
+    keys, computed = list(range(64)), []
+    fetch(keys, [])
+
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    # Permissions would not stop root.
+    for owner, name in ((os, "open"), (os, "utime"), (Path, "mkdir"), (Path, "unlink"), (torch, "save")):
+        monkeypatch.setattr(owner, name, refuse)
+    served = fetch(keys, computed), fetch([1, 100], [])
+    monkeypatch.undo()
+    assert (*served, computed) == (keys, [1, None], [])
+
+
+def test_a_spawned_worker_maps_the_cache_again():
+    write_classes("source", count=20)
+    batches = ImageFolders("source", "source", image_size=128, batch_size=2).train_dataloader().dataset
+    sent = pickle.dumps(batches)
+    assert len(sent) < 100_000
+    assert torch.equal(pickle.loads(sent)[3].x_source, batches[3].x_source)
+    shutil.rmtree("cache")
+    assert torch.equal(pickle.loads(sent)[3].x_source, batches[3].x_source)
+
+
+@pytest.mark.parametrize(("start_method", "has_workers"), [("fork", True), ("spawn", False), ("forkserver", False)])
+def test_workers_are_a_default_only_where_they_do_not_run_the_script_again(start_method, has_workers, monkeypatch):
+    data = ImageFolders(write_classes("source"), image_size=8)
+    data.trainer = trainer()
+    monkeypatch.setattr(data.trainer.strategy, "_root_device", torch.device("mps"))
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: start_method)
+    assert bool(data.train_dataloader().num_workers) == has_workers
+
+
+def test_the_test_after_a_fit_extracts_its_features_while_the_model_is_on_its_device(monkeypatch):
+    for name in ("source", "held_back"):
+        write_classes(name)
+    stages, extract = [], Frozen.forward
+
+    def noting(network, x):
+        stages.append(cli_trainers[0].state.stage)
+        return extract(network, x)
+
+    cli_trainers = []
+    monkeypatch.setattr(Frozen, "forward", noting)
+    monkeypatch.setattr(DSAN, "on_fit_start", lambda model: cli_trainers.append(model.trainer))
+    model = ["--model=DSAN", "--model.backbone=test_resnet", "--model.pretrained=false", "--model.frozen_backbone=true"]
+    data = ["--data=ImageFolders", "--data.source=source", "--data.target=source", "--data.target_test=held_back"]
+    main(["fit", *model, *data, "--data.image_size=16", "--trainer.max_steps=1"])
+    assert stages == ["train", "test"]
 
 
 def test_the_bound_holds_and_the_least_recently_used_rows_go():

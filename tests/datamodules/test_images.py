@@ -217,9 +217,9 @@ def test_batches_are_the_same_without_a_cache(source):
     assert not list(Path("0").rglob("*.rows"))
 
 
-@pytest.mark.parametrize(("options", "views"), [({}, 18), ({"mirror": False}, 9), ({"augment": False}, 1)])
+@pytest.mark.parametrize(("options", "views"), [({"mirror": True}, 18), ({}, 9), ({"augment": False}, 1)])
 def test_training_crops_and_mirrors_and_evaluation_takes_the_centre(source, options, views):
     pixels = np.array(Image.open(write_image("target/a.png", size=(16, 16), seed=0))).transpose(2, 0, 1)
-    data = folders(image_size=14, **options)
+    data = folders(image_size=14, crop=True, **options)
     assert len({x.numpy().tobytes() for batch in data.train_dataloader() for x in batch.x_target}) == views
     np.testing.assert_array_equal(next(iter(data.predict_dataloader())).x[0], pixels[:, 1:15, 1:15])

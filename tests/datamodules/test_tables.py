@@ -89,7 +89,7 @@ def test_sparse_files_of_different_widths_line_up():
 def test_scaling_comes_from_the_training_rows_alone():
     x = np.random.default_rng(0).normal(5, 3, (50, 2))
     x[:, 1] = 7
-    data = Tables((x, np.arange(50) % 2), x + 100, val_fraction=0.4, batch_size=30, steps_per_epoch=1)
+    data = Tables((x, np.arange(50) % 2), x + 3, val_fraction=0.4, batch_size=30, steps_per_epoch=1)
     ((training, _, _),), info = data.train_dataloader(), data.describe(ImageSpec())
     assert info.mean == pytest.approx([training[:, 0].mean().item(), 7])
     assert info.scale == pytest.approx([training[:, 0].std(correction=0).item(), 1])
@@ -126,16 +126,18 @@ def test_signals_train_with_the_default_heads():
     assert runner.test(model, data, verbose=False)[0]["test/target_accuracy"] > 0.95
 
 
-def test_ids_and_free_text_are_left_out_aloud():
+def test_ids_and_free_text_are_left_out_aloud(caplog):
     frame = pd.DataFrame({"ID": range(30), "note": [f"note {n}" for n in range(30)], "a": 1.0, "label": [0, 1] * 15})
-    with pytest.warns(UserWarning, match="left out ID, note"):
+    frame.loc[::3, "a"] = 2.0
+    with caplog.at_level("INFO"):
         assert list(Tables(frame).describe(ImageSpec()).columns) == ["a"]
+    assert "ID (an id), note (text with too many" in caplog.text
     assert Tables(frame, frame, id_column="note", ignore=["id"]).target_ids()[:2] == ["note 0", "note 1"]
 
 
 def test_a_partly_labelled_target_and_labels_as_people_type_them():
     source = save("a,label\n1,Mug\n2,mug \n3,mug\n4,2.0\n")
-    assert Tables(source).class_names == ["2", "mug"]
+    assert Tables(source).class_names == ["2.0", "mug"]
     assert target_of(source, save("a,label\n1,\n2,MUG\n3,2\n", "target.csv"))[1] == [-1, 1, 0]
 
 
@@ -143,7 +145,6 @@ def test_a_partly_labelled_target_and_labels_as_people_type_them():
     ("source", "target", "message"),
     [
         ("a,b\n1,2\n3,4\n", None, "no 'label' column.*columns are a, b"),
-        ("a,label\n1,x\n2,\n3,y\n", None, r"no label in rows 1 \(from 0\)"),
         ("a,label\n1,x\n2,y\n3o,y\n", None, "column a: '3o' in row 2"),
         ("a,label\n1 %,x\n2 %,y\n", None, "'1 %' in row 0"),
         ("a,label\n1,x\ninf,y\n", None, "infinite values in rows 1"),
@@ -162,13 +163,12 @@ def test_bad_tables_name_the_cause(source, target, message):
 
 
 def test_bad_files_and_arrays_name_the_cause():
-    Path("latin.csv").write_bytes("größe,label\n1,x\n".encode("cp1252"))
+    Path("binary.csv").write_bytes(b"a,label\n1,\x81\x8d\x90")
     np.savez("objects.npz", X=np.array([{}, {}]), y=Y)
     for source, message in [
-        ("latin.csv", "UTF-8"),
+        ("binary.csv", "UTF-8"),
         ("objects.npz", "numbers and text only"),
-        (save("x", "book.xlsx"), "Save it as one of"),
-        (save("1 2000000000:1\n0 1:1\n", "wide.svmlight"), "past the limit"),
+        (save("x", "notes.docx"), "Save it as one of"),
         ((X, [1, 2, 3]), "one label per row"),
         ((X[:, :2], Y), r"shape \(3,\), but the source's are \(2,\)"),
     ]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import timm
 import torch
@@ -10,6 +12,7 @@ from lightning_da.networks import (
     Dense,
     ImageSpec,
     Preprocess,
+    Standardize,
     build_backbone,
     decoder,
     evaluating,
@@ -50,7 +53,7 @@ def test_backbones_have_the_width_that_they_state(name):
     assert built.network(Preprocess(built.image)(images)).shape == (2, built.num_features)
 
 
-def test_preprocessing_equals_timms():
+def test_preprocessing_with_a_crop_equals_timms():
     from PIL import Image
 
     built = build_backbone("test_vit.r160_in1k", pretrained=False)
@@ -58,7 +61,8 @@ def test_preprocessing_equals_timms():
     image = Image.fromarray(coarse).resize((320, 240), Image.Resampling.BILINEAR)
     expected = timm.data.create_transform(**timm.data.resolve_model_data_config(built.network))(image)
     pixels = torch.frombuffer(bytearray(image.tobytes()), dtype=torch.uint8).view(240, 320, 3).permute(2, 0, 1)
-    torch.testing.assert_close(Preprocess(built.image)(pixels[None])[0], expected, atol=0.02, rtol=0)
+    cropping = Preprocess(replace(built.image, crop=True))
+    torch.testing.assert_close(cropping(pixels[None])[0], expected, atol=0.02, rtol=0)
 
 
 def test_image_size_rebuilds_a_transformer_and_is_refused_by_a_digit_net():
@@ -70,7 +74,7 @@ def test_image_size_rebuilds_a_transformer_and_is_refused_by_a_digit_net():
 
 def test_numbers_are_standardised_and_missing_ones_take_the_mean():
     x = torch.tensor([[3.0, torch.nan]], dtype=torch.float64)
-    assert Preprocess(ImageSpec(), [1.0, 5.0], [4.0, 2.0])(x).tolist() == [[0.5, 0.0]]
+    assert Preprocess(ImageSpec(), Standardize([1.0, 5.0], [4.0, 2.0]))(x).tolist() == [[0.5, 0.0]]
     assert x[0, 0] == 3
 
 

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -7,6 +5,7 @@ from sklearn.base import clone
 from lightning_da.shallow import AutoAdapter, PropagatedLDA, graph
 from lightning_da.shallow.layers import through
 from lightning_da.shallow.linear import mean_drift
+from tests.memory import needs_linux, peak_megabytes
 
 
 def clusters(counts, width=150, shift=0.0, seed=0, noise=0.12):
@@ -115,10 +114,12 @@ def test_unknown_classes_are_told_by_their_distance():
     assert rejected[truth >= 4].mean() > 0.9
 
 
+@needs_linux
 def test_memory_is_far_below_the_square_of_the_rows():
-    source, target = clusters([20] * 2, 8), clusters([4000] * 2, 8, seed=1)[0]
-    tracemalloc.start()
-    PropagatedLDA().fit(*source, target)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8000**2 / 4
+    setup = """
+import numpy as np
+from lightning_da.shallow import PropagatedLDA
+x = np.random.default_rng(0).normal(size=(20_000, 8))
+"""
+    # All similarities at once would take 1,600 MB.
+    assert peak_megabytes(setup, "PropagatedLDA().fit(x[:40], x[:40, 0] > 0, x)") < 400

@@ -10,8 +10,7 @@ import torch
 from lightning_da import adapt, load
 from lightning_da.cli import main
 from lightning_da.networks import backbones
-from lightning_da.workflows.adapt import _holds_images
-from tests.toys import blobs, write_classes
+from tests.toys import blobs, write_classes, write_image
 
 HOSTILE = ["<script>alert(1)<\\script>", '=cmd" onerror="x', "{{7*7}} $\\frac$ 日本"]
 
@@ -131,14 +130,27 @@ def test_a_mistake_is_one_line(arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "images"),
+    ("header", "row", "options", "kind"),
     [
-        ("a/1.jpg 0\nb/my 2.jpg 1", True),
-        ("Photos\n\n;path;label;split\r\n0;a/1.JPG;3;train\r\n1;b/2.JPG;4;test\r\n", True),
-        ("file,a,b,c,label\n1.jpg,0.5,-2,1e-3,x\n2.jpg,1,2,3,y\n", False),
-        ("a,label\n1,x\n", False),
+        ("", "{file} {label}", [], "ImageFolders"),
+        ("Photos\n\n;path;label;split", "{n};{file};{label};train", [], "ImageFolders"),
+        ("file,width,height,label", "{file},64{n},48{n},{label}", [], "ImageFolders"),
+        ("a,b,label,photo", "0.{n},{label}.5,{label},{file}", [], "Tables"),
+        ("a,label,photo", "{n},{label},elsewhere/{file}", [], "Tables"),
+        ("age,label,photo", "{n},{label},{file}", ["--kind=table"], "Tables"),
+        ("age,label,photo", "{n},{label},{file}", ["--kind=images"], "ImageFolders"),
+        ("age,label,photo", "{n},{label},{file}", [], None),
     ],
 )
-def test_a_list_of_images_is_told_from_a_table(text, images):
-    Path("input.csv").write_text(text)
-    assert _holds_images("input.csv") == images
+def test_a_list_of_images_is_told_from_a_table(header, row, options, kind, tiny_backbone, monkeypatch):
+    monkeypatch.setattr("lightning_da.workflows.adapt.DEFAULT_BACKBONE", tiny_backbone)
+    monkeypatch.setattr("lightning_da.workflows.adapt.report_page", lambda *_: "")
+    rows = [row.format(n=n, label=n % 2, file=write_image(f"{n}.jpg", seed=n)) for n in range(6)]
+    Path("input.csv").write_text("\n".join([header, *rows]))
+    command = ["adapt", "input.csv", "input.csv", "--out=run", *options]
+    if kind is None:
+        with pytest.raises(SystemExit, match=r"also has the columns age.*--kind"):
+            main(command)
+    else:
+        main(command)
+        assert f"class_path: {kind}" in Path("run/config.yaml").read_text()

@@ -3,16 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from lightning.pytorch.utilities import rank_zero_info
-
-from lightning_da.datamodules.images import EXTENSIONS
-from lightning_da.datamodules.list_files import read_list
-from lightning_da.datamodules.names import plain, positions
 from lightning_da.errors import UsageError, some
+from lightning_da.files.image_lists import read_entries
+from lightning_da.files.images import EXTENSIONS
+from lightning_da.files.labels import as_written
+from lightning_da.files.listed_paths import locate
+from lightning_da.files.names import plain, positions
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -20,11 +20,13 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 @dataclass(frozen=True)
 class Listing:
-    """Image paths relative to `root`, and the label of each or None."""
+    """Image paths relative to `root`, the label of each or None, and what the user should be told about them."""
 
     root: Path
     files: list[str]
     labels: list[str | None]
+    is_list: bool = False
+    notes: list[str] = field(default_factory=list)
 
     def only(self, classes: Collection[str], where: str) -> Self:
         """The images of these classes."""
@@ -34,7 +36,21 @@ class Listing:
             raise UsageError(f"{where} has no class {some(absent)}. It has {some(present) or 'no labels'}.")
         wanted = {present[position] for position in found if position is not None}
         rows = [row for row, label in enumerate(self.labels) if label in wanted]
-        return type(self)(self.root, [self.files[row] for row in rows], [self.labels[row] for row in rows])
+        return replace(self, files=[self.files[row] for row in rows], labels=[self.labels[row] for row in rows])
+
+    def class_folders(self) -> dict[str, str]:
+        """The folder of each class number, if this is a list that numbers its class folders."""
+        if not self.is_list:
+            return {}
+        pairs = {(label, _folder_of(file)) for file, label in zip(self.files, self.labels, strict=True)}
+        folders = {label: folder for label, folder in pairs if label and label.isdecimal()}
+        numbered = [folder for label, folder in pairs if label in folders]
+        is_one_to_one = len(folders) == len(numbered) == len(set(numbered))
+        has_names = any(label and not plain(label).lstrip("-").isdecimal() for label, _ in pairs)
+        return folders if is_one_to_one and "" not in numbered and not has_names else {}
+
+    def renamed(self, names: dict[str, str]) -> Self:
+        return replace(self, labels=[label and names.get(label, label) for label in self.labels])
 
 
 def list_images(path: Path, root: Path | None = None, classes: Sequence[str] = ()) -> Listing:
@@ -42,41 +58,57 @@ def list_images(path: Path, root: Path | None = None, classes: Sequence[str] = (
     if path.is_dir():
         listing = _list_folder(path, classes)
     elif path.is_file():
-        root = root or path.parent
-        listing = Listing(root, *read_list(path, root))
+        listing = _list_file(path, root or path.parent)
     else:
         raise UsageError(f"There is no folder or list file at {path}.")
     if not listing.files:
         raise UsageError(f"Found no images in {path}. These types are read: {', '.join(EXTENSIONS)}.")
     # A list's class numbers mean nothing beside named source classes, but the folders of its files may.
-    labels = set(filter(None, listing.labels))
-    if classes and labels and not _any_known(labels, classes):
-        folders = [Path(file).parent.name for file in listing.files]
-        if _any_known(set(folders), classes):
-            return Listing(listing.root, listing.files, list(folders))
+    labels = {label for label in listing.labels if label and label.isdecimal()}
+    if listing.is_list and classes and labels and not any_known(labels, classes):
+        folders = {label: _folder_of(file) for file, label in zip(listing.files, listing.labels, strict=True)}
+        if any_known(set(folders.values()), classes):
+            pairs = zip(listing.files, listing.labels, strict=True)
+            return replace(listing, labels=[_folder_of(file) if label in labels else label for file, label in pairs])
     return listing
 
 
-def _any_known(names: Collection[str], classes: Sequence[str]) -> bool:
+def any_known(names: Collection[str], classes: Sequence[str]) -> bool:
     return any(position is not None for position in positions(names, classes))
 
 
+def _folder_of(file: str) -> str:
+    return file.rpartition("/")[0].rpartition("/")[2]
+
+
+def _list_file(path: Path, root: Path) -> Listing:
+    notes: list[str] = []
+    entries = read_entries(path, notes)
+    names, codes = as_written([entry.label for entry in entries])
+    labels = [names[code] if code >= 0 else None for code in codes]
+    return Listing(root, locate(entries, root, str(path)), labels, is_list=True, notes=notes)
+
+
 def _list_folder(root: Path, classes: Sequence[str]) -> Listing:
-    files = _walk(root)
+    files, strays = _walk(root)
     paths = [file.split("/") for file in files]
     # Step through wrappers, such as the `images` of amazon/images/bike/.
     depth = 0
     while paths and all(len(parts) > depth + 1 and parts[depth] == paths[0][depth] for parts in paths):
-        if _any_known([paths[0][depth]], classes):
+        if any_known([paths[0][depth]], classes):
             break
         depth += 1
     labels = [parts[depth] if len(parts) > depth + 1 else None for parts in paths]
     if not classes:
         _refuse_unclear_classes(root, [parts[depth:] for parts in paths])
-    return Listing(root, files, labels)
+    notes = []
+    if strays:
+        notes.append(f"{root}: skipped {len(strays)} files that are not images of a known type: {some(strays)}")
+    return Listing(root, files, labels, notes=notes)
 
 
-def _walk(root: Path) -> list[str]:
+def _walk(root: Path) -> tuple[list[str], list[str]]:
+    """The images and the other files."""
     images: list[str] = []
     strays: list[str] = []
 
@@ -94,11 +126,7 @@ def _walk(root: Path) -> list[str]:
                 (images if is_image else strays).append(prefix + entry.name)
 
     visit(str(root), "", frozenset())
-    if strays:
-        rank_zero_info(
-            f"{root}: skipped {len(strays)} files that are not images of a known type: {some(sorted(strays))}"
-        )
-    return sorted(images)
+    return sorted(images), sorted(strays)
 
 
 def _refuse_unclear_classes(root: Path, paths: list[list[str]]) -> None:
