@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test lint wheel-check device-check
 
 demo: .venv/installed
 	$(BIN)/lightning-da demo
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy lightning_da
 	$(BIN)/lint-imports --no-cache
+
+device-check: .venv/installed
+	$(BIN)/python -m benchmarks.gpu --device cpu
 
 wheel-check: .venv/installed
 	bash .ci/check-wheel $(BIN)/python

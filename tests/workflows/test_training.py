@@ -9,7 +9,7 @@ import torch
 import yaml
 
 import lightning_da.methods
-from benchmarks.gpu import fine_tune
+from benchmarks.fine_tuning import fine_tune
 from lightning_da import DANN, configs, load
 from lightning_da.cli import main
 from lightning_da.networks import backbones

@@ -1,11 +1,10 @@
-"""The CUDA checks, then ResNet-50 fine-tuning on Office-31, in pieces: `python -m benchmarks.gpu DATA`.
+"""Fine-tunes ResNet-50 on Office-31 with the `paper` configs, on a GPU: `python -m benchmarks.fine_tuning DATA`.
 
 Each call works for about eight minutes. Repeat it until it says that it is done.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import time
 from itertools import permutations, product
@@ -47,7 +46,9 @@ def fine_tune(method: str, task: tuple[str, str], folder: Path, seconds: float, 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Any other option goes to `lightning-da fit`.")
     parser.add_argument("root")
-    parser.add_argument("--out", type=Path, default=ROOT / "runs/gpu", help="holds results.json and the unfinished run")
+    parser.add_argument(
+        "--out", type=Path, default=ROOT / "runs/fine_tuning", help="holds results.json and the unfinished run"
+    )
     parser.add_argument("--minutes", type=float, default=8)
     arguments, options = parser.parse_known_args()
     if not torch.cuda.is_available():
@@ -56,11 +57,6 @@ if __name__ == "__main__":
     end, path = time.monotonic() + 60 * arguments.minutes, arguments.out / "results.json"
     arguments.out.mkdir(parents=True, exist_ok=True)
     results = json.loads(path.read_text()) if path.exists() else {"device": torch.cuda.get_device_name()}
-    if "checks" not in results:
-        subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "tests/methods/test_contract.py", "-k", "cuda"], cwd=ROOT, check=True
-        )
-        results["checks"] = "passed"
     for task, method in product(permutations(Office31.domains, 2), METHODS):
         path.write_text(json.dumps(results, indent=1) + "\n")
         if (name := f"{method} {task[0]} {task[1]}") not in results:
