@@ -33,7 +33,8 @@ class ExamplePlot(Plot):
     def on_validation_batch_end(
         self, trainer: Trainer, model: Any, outputs: Any, batch: Any, *_: Any, **__: Any
     ) -> None:
-        domain, x = outputs.domain or "target", EvalBatch.of(batch).x
+        domain = outputs.domain or "target"
+        x = EvalBatch.of(batch).x
         if self._kept.get(domain) is None:
             # Spread over the batch, whose neighbours often share a class.
             self._kept[domain] = x[:: max(len(x) // self.count, 1)][: self.count].cpu() if x.ndim == 4 else None
@@ -73,7 +74,7 @@ class RelevantRegions(ExamplePlot):
     name = "relevant_regions"
 
     def rows(self, model: Any, x: Tensor, domain: str) -> dict[str, Tensor]:
-        encoder, head = model.deployed()
+        encoder, head = model.inference_networks()
         maps: list[Tensor] = []
 
         def note(module: Any, inputs: Any, output: Any) -> None:

@@ -1,14 +1,17 @@
 """The base module, the batch types, and what methods and DataModules tell each other."""
 
-from lightning_da.core.batch import UNLABELLED, EvalBatch, JointBatch, Outputs
+from lightning_da.core.arguments import SharedArguments, Unpack
+from lightning_da.core.batch import UNLABELLED, Activations, EvalBatch, JointBatch, Outputs, Pair
 from lightning_da.core.batch_norm import batch_norms, statistics_averaged, statistics_held
 from lightning_da.core.class_means import ClassMeans
 from lightning_da.core.continued import Continued
 from lightning_da.core.interface import DataConsumer, DataInfo, FeatureExtractor
 from lightning_da.core.method import Method
+from lightning_da.core.needs import Needs
 
 __all__ = [
     "UNLABELLED",
+    "Activations",
     "ClassMeans",
     "Continued",
     "DataConsumer",
@@ -17,7 +20,11 @@ __all__ = [
     "FeatureExtractor",
     "JointBatch",
     "Method",
+    "Needs",
     "Outputs",
+    "Pair",
+    "SharedArguments",
+    "Unpack",
     "batch_norms",
     "statistics_averaged",
     "statistics_held",

@@ -49,6 +49,11 @@ class JointBatch:
             )
         return cls(batch[0], batch[1].long(), batch[2])
 
+    def inputs(self) -> dict[str, Tensor]:
+        """The inputs that have rows, by the name of their field."""
+        fields = {"x_source": self.x_source, "x_target": self.x_target, "x_labelled": self.x_labelled}
+        return {name: x for name, x in fields.items() if x is not None and len(x)}
+
     def to(self, device: torch.device) -> Self:
         if device.type == "cpu" and self.x_source.is_cpu:
             return self
@@ -60,6 +65,21 @@ class JointBatch:
     def _map(self, function: Callable[[Tensor], Tensor]) -> Self:
         fields: dict[str, Any] = {k: function(v) if isinstance(v, Tensor) else v for k, v in vars(self).items()}
         return type(self)(**fields)
+
+
+class Pair(NamedTuple):
+    """One tensor for each domain."""
+
+    source: Tensor
+    target: Tensor
+
+
+class Activations(NamedTuple):
+    """One pass of a training batch: the encoder's features, the head's logits, and the source's labels."""
+
+    features: Pair
+    outputs: Pair
+    y_source: Tensor
 
 
 class EvalBatch(NamedTuple):

@@ -1,23 +1,23 @@
-"""Our part of a Lightning checkpoint: plain data that says which method it is and what it was trained on."""
+"""The one reader and writer of our part of a Lightning checkpoint, which is plain data, and its migrations."""
 
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from lightning_da.core.history import ADVICE
+from lightning_da.core.inputs import adopt_data_info, size_networks
 from lightning_da.core.interface import DataInfo
-from lightning_da.errors import UsageError
+from lightning_da.errors import NonFiniteError, UsageError
+
+if TYPE_CHECKING:
+    from lightning_da.core.method import Method
 
 FORMAT_VERSION = 2
-_KEY = "lightning_da"
-
-
-class Header(NamedTuple):
-    """`crops` says whether the model crops uint8 images of another size, where its data does not say."""
-
-    method: str
-    data: DataInfo | None
-    crops: bool
+#: The key in a `state_dict` under which a forked rank hands the rest of the model back.
+HANDED_BACK = "_run_state"
+_HEADER = "lightning_da"
+_ARGUMENTS = "hyper_parameters"
 
 
 def method_name(method: type) -> str:
@@ -26,14 +26,63 @@ def method_name(method: type) -> str:
     return method.__name__ if ours else f"{method.__module__}.{method.__qualname__}"
 
 
-def write_header(checkpoint: dict[str, Any], header: Header) -> None:
-    data = header.data and asdict(header.data)
-    checkpoint[_KEY] = {"format": FORMAT_VERSION, "method": header.method, "data": data, "crops": header.crops}
+def save(model: "Method", checkpoint: dict[str, Any]) -> None:
+    """Complete Lightning's checkpoint, or refuse one that would be of no use."""
+    model.check_savable()
+    model.updater.history.check()
+    for name, tensor in checkpoint["state_dict"].items():
+        # One pass and no temporary copy, unlike isfinite().all().
+        if not nn.parameter.is_lazy(tensor) and tensor.is_floating_point() and not tensor.sum().isfinite():
+            raise NonFiniteError(f"Training stopped: {name} is not finite at step {model.global_step}. {ADVICE}")
+    write_state(model, checkpoint)
+    # The weights are in the checkpoint, so whoever opens it needs no download.
+    resolved = {"pretrained": False, "backbone_lr_scale": model.updater.recipe.backbone_lr_scale}
+    checkpoint[_ARGUMENTS] = {**model.hparams, **resolved}
 
 
-def read_header(checkpoint: Any) -> Header:
-    """The header, after bringing a checkpoint of an earlier format up to date in place."""
-    header = checkpoint.get(_KEY) if isinstance(checkpoint, dict) else None
+def write_state(model: "Method", checkpoint: dict[str, Any]) -> None:
+    """Add what the model has learnt or built besides its `state_dict`."""
+    checkpoint[_HEADER] = {
+        "format": FORMAT_VERSION,
+        "method": method_name(type(model)),
+        "data": model.data_info and asdict(model.data_info),
+        "crops": model.preprocess.image.crop,
+    }
+    checkpoint["run_state"] = {
+        "seed": model.updater.seed,
+        "stage": model.updater.stage,
+        "stage_start": model.updater.stage_start,
+        "input_shape": model.input_shape,
+        "correction": model.correction,
+        "solution": model.solution(),
+    }
+
+
+def read_state(model: "Method", checkpoint: dict[str, Any]) -> None:
+    """The inverse of `write_state`. Afterwards the model has every network that the `state_dict` names."""
+    name = stored_method(checkpoint)
+    if name != method_name(type(model)):
+        raise UsageError(f"The checkpoint is of {name}, not {type(model).__name__}. Open it with load(path).")
+    header = checkpoint[_HEADER]
+    model.preprocess.image = replace(model.preprocess.image, crop=header["crops"])
+    if header["data"]:
+        adopt_data_info(model, DataInfo.from_dict(header["data"]))
+
+    state = checkpoint["run_state"]
+    model.updater.seed = state["seed"]
+    model.updater.stage = state["stage"]
+    model.updater.stage_start = state["stage_start"]
+    correction = state.get("correction")
+    model.correction = None if correction is None else correction.to(model.device)
+    if model.input_shape is None and state["input_shape"]:
+        size_networks(model, state["input_shape"])
+    if state.get("solution"):
+        model.take_solution(state["solution"])
+
+
+def stored_method(checkpoint: Any) -> str:
+    """The method's name, after bringing a checkpoint of an earlier format up to date in place."""
+    header = checkpoint.get(_HEADER) if isinstance(checkpoint, dict) else None
     if not isinstance(header, dict):
         raise UsageError("This is not a lightning_da checkpoint. Use a .ckpt file that one of its methods saved.")
     if header.get("format") == 1:
@@ -43,7 +92,15 @@ def read_header(checkpoint: Any) -> Header:
             f"The checkpoint has format {header.get('format')!r}, and this release reads up to format "
             f"{FORMAT_VERSION}. Upgrade lightning_da."
         )
-    return Header(header["method"], header["data"] and DataInfo.from_dict(header["data"]), header["crops"])
+    return header["method"]
+
+
+def stored_arguments(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    return checkpoint.get(_ARGUMENTS, {})
+
+
+def is_same_run(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return bool(first["run_state"]["seed"] == second["run_state"]["seed"])
 
 
 def is_plain(value: Any) -> bool:
@@ -68,9 +125,9 @@ def check_arguments(arguments: dict[str, Any]) -> None:
 
 def _migrate_format_1(checkpoint: dict[str, Any]) -> None:
     """Its models crop images and decode them by type, and its subspace methods hold training rows."""
-    header = checkpoint[_KEY]
+    header = checkpoint[_HEADER]
     header.update(format=2, crops=True)
     if header["data"] and header["data"]["image"]:
         header["data"]["image"].update(crop=True, decode_by_type=True)
     if solution := checkpoint["run_state"].get("solution"):
-        solution["holds_rows"] = checkpoint["hyper_parameters"].get("estimator") in ("tca", "jda", "jgsa")
+        solution["holds_rows"] = checkpoint[_ARGUMENTS].get("estimator") in ("tca", "jda", "jgsa")

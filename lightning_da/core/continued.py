@@ -2,15 +2,22 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
+from lightning_da.core.arguments import SharedArguments, Unpack
 from lightning_da.core.batch import JointBatch
 from lightning_da.core.checkpoint import method_name
 from lightning_da.core.method import Method
 from lightning_da.core.restoring import plain_arguments, rebuild, restore
 from lightning_da.errors import UsageError
+
+
+class ContinuedArguments(SharedArguments, total=False):
+    checkpoint: str | Path | None
+    pretrain_fraction: float
+    adapt_lr_scale: float
+    origin: str | None
 
 
 class Continued(Method):
@@ -31,9 +38,11 @@ class Continued(Method):
         pretrain_fraction: float = 0.5,
         adapt_lr_scale: float = 0.1,
         origin: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
-        self.adapt_lr_scale, self._checkpoint, self._origin = adapt_lr_scale, checkpoint, origin
+        self.adapt_lr_scale = adapt_lr_scale
+        self._checkpoint = checkpoint
+        self._origin = origin
         super().__init__(**kwargs)
         self.hparams.update(checkpoint=None, origin=self._origin)
         self.uses_source = self._origin is None
@@ -56,10 +65,10 @@ class Continued(Method):
         return trained
 
     def begin_stage(self) -> None:
-        self.reset_optimizer()
+        self.updater.reset_optimizer()
 
     def lr_scale(self, network: str) -> float:
-        return super().lr_scale(network) * (self.adapt_lr_scale if self.stage else 1)
+        return self.adapt_lr_scale if self.stage else 1.0
 
     def adapt(self, batch: JointBatch) -> None:
         if self.stage:

@@ -9,13 +9,13 @@ from lightning_da.core.batch import Outputs
 from lightning_da.metrics import Accuracies
 
 if TYPE_CHECKING:
-    from lightning_da.core.predictor import Predictor
+    from lightning_da.core.method import Method
 
 
 class Evaluation:
     """Counts correct predictions, and logs `<stage>/<loader>_accuracy` for each loader that has labels."""
 
-    def __init__(self, model: "Predictor") -> None:
+    def __init__(self, model: "Method") -> None:
         self._model = model
         self._accuracies: dict[str, Accuracies] = {}
 

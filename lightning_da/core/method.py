@@ -1,89 +1,283 @@
-"""The base class of all methods: the vocabulary in which they state their updates."""
+"""The base class of all methods."""
 
-from collections.abc import Callable
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
+from lightning import LightningModule
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from lightning_da import losses
-from lightning_da.core.batch import JointBatch
+from lightning_da.core import checkpoint as stored
+from lightning_da.core import inputs, ranks, schedules
+from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature
+from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair
 from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
-from lightning_da.core.predictor import Predictor
-from lightning_da.core.ranks import gather_rows
-from lightning_da.core.schedules import ramp
+from lightning_da.core.evaluation import Evaluation
+from lightning_da.core.extra_terms import TARGET_LOSSES, extra_terms
+from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
+from lightning_da.core.needs import Needs
+from lightning_da.core.optimizers import Recipe
+from lightning_da.core.resuming import forget_foreign_paths
 from lightning_da.core.sync_batch_norm import sync_new_layers
+from lightning_da.core.trainer_checks import is_handing_back, prepare_to_fit
+from lightning_da.core.updater import Updater
 from lightning_da.errors import UsageError, some
-from lightning_da.networks import Dense, reverse_gradient
+from lightning_da.networks import (
+    BUILT_IN,
+    SMALL_LAYERS,
+    Backbone,
+    Dense,
+    Frozen,
+    Preprocess,
+    build_backbone,
+    has_lazy_layers,
+    reverse_gradient,
+)
 
-_TARGET_LOSSES = ("entropy", "mcc", "vat")
+_LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc1024 relu drop fc1024 relu drop"}
 
 
-class Method(Predictor):
-    """A domain adaptation method. A subclass builds its extra networks in `__init__` and implements `adapt`.
+class Method(LightningModule):
+    """A domain adaptation method: preprocessing, then an `encoder` (backbone and bottleneck), then a `head`.
+
+    A subclass builds its extra networks in `__init__`. Most then override `penalty`, and those with several updates
+    in a step override `adapt`.
 
     Args:
+        backbone: A timm name, a built-in name, or a module that maps a batch to (samples, num_features).
+            Default: resnet50.tv_in1k; the command line takes one that suits the data.
+        num_classes: The number of source classes.
+        pretrained: Whether a timm backbone starts from its published weights.
+        frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
+            features once and cache them.
+        num_features: The output width of your own backbone, unless it has that attribute.
+        image_size: The side of the backbone's input, or its (height, width). Default: the data's choice, or else the
+            backbone's own.
+        bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
+        head: The classifier's hidden layers, in the same notation. Default: as in the paper.
         batch_norm: "joint" passes both domains through the network as one batch, so that they share BatchNorm
             statistics. "separate" normalises each domain by its own, in training and afterwards. Default: as in the
             method's paper.
+        optimizer: SGD with Nesterov or plain momentum, Adam, AdamW, or a function from parameter groups to an
+            optimizer, whose own settings then replace `lr`, `momentum` and `weight_decay`.
+        lr: Learning rate of new layers.
+        backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 0.1 if it is a pretrained timm model,
+            otherwise 1.
+        momentum: SGD's momentum, or Adam's first beta.
+        weight_decay: Applied to all parameters.
+        schedule: How the rate decays: a name, or a function from progress in [0, 1] to a factor.
+        schedule_steps: The number of steps that schedules, ramps and stages span. Default: the whole run.
+        max_grad_norm: Clip the gradient of each update to this norm.
         target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
             {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
         labelled_weight: The weight of the cross-entropy on labelled target samples, if the batches have any. It joins
             the same update. Default: 1, but 0 for SourceOnly.
+        unknown_threshold: Predict "unknown" where the best class has a lower probability than this.
         gather_statistics: Whether distances between distributions use the batches of all devices together, so that
             several devices equal one with their total batch.
         compile_networks: Whether `fit` compiles the backbone with `torch.compile`. The updates around it stay eager.
     """
 
+    needs: ClassVar[Needs] = Needs()
+    #: Used where neither the caller nor a built-in backbone says otherwise.
+    default_layers: ClassVar[dict[str, str]] = {}
     default_batch_norm: Literal["joint", "separate"] = "joint"
     default_labelled_weight = 1.0
+    #: Whether training needs each side's inputs. If not, DataModules leave them out.
+    uses_source = True
+    uses_target = True
+    #: Whether `penalty` reads the target's logits. If not, they are computed only where BatchNorm needs them.
+    uses_target_outputs = True
+    #: Whether a training batch should hold all samples of both sides, as a frozen backbone's features.
+    trains_on_whole_sets = False
+    #: Whether the logits have a last column for "unknown".
+    predicts_unknown = False
+    #: The shares of the run at which one stage ends and the next begins. Schedules restart with each stage.
+    stage_boundaries: Sequence[float] = ()
+
+    encoder: nn.Module
+    head: nn.Module
+    frozen: Frozen | None
+    preprocess: Preprocess
+    correction: Tensor | None
+    data_info: DataInfo | None
+    num_classes: int
+    num_features: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.__signature__ = full_signature(cls)  # type: ignore[attr-defined]
 
     def __init__(
         self,
         *,
+        backbone: str | nn.Module | None = None,
+        num_classes: int | None = None,
+        pretrained: bool = True,
+        frozen_backbone: bool = False,
+        num_features: int | None = None,
+        image_size: int | tuple[int, int] | None = None,
+        bottleneck: str | None = None,
+        head: str | None = None,
         batch_norm: Literal["joint", "separate"] | None = None,
+        optimizer: OptimizerChoice = "nesterov",
+        lr: float = 0.01,
+        backbone_lr_scale: float | None = None,
+        momentum: float = 0.9,
+        weight_decay: float = 5e-4,
+        schedule: ScheduleChoice = "inverse",
+        schedule_steps: int | None = None,
+        max_grad_norm: float | None = None,
         target_losses: dict[str, float] | None = None,
         labelled_weight: float | None = None,
+        unknown_threshold: float | None = None,
         gather_statistics: bool = False,
         compile_networks: bool = False,
-        **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__()
+        self.automatic_optimization = False
+        backbone = "resnet50.tv_in1k" if backbone is None else backbone
+        # Objects stay out, so that a checkpoint holds plain data and opens without running code.
+        objects = {"backbone": backbone, "optimizer": optimizer, "schedule": schedule}
+        self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str)])
+        recipe = Recipe(
+            optimizer, lr, backbone_lr_scale, momentum, weight_decay, schedule, schedule_steps, max_grad_norm
+        )
+        self.updater = Updater(self, recipe)
+        self._evaluation = Evaluation(self)
+
+        #: The shape of one of the encoder's inputs, once it has trained on any.
+        self.input_shape: tuple[int, ...] | None = None
+        if (trained := self.trained_model(backbone)) is not None:
+            self._take_over(trained)
+        else:
+            if num_classes is None or num_classes < 2:
+                raise UsageError(f"num_classes is {num_classes}. A classifier needs at least two.")
+            if frozen_backbone and backbone in BUILT_IN:
+                raise UsageError(f"{backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
+            self.num_classes = num_classes
+            is_frozen = frozen_backbone or (self.trains_on_whole_sets and backbone not in BUILT_IN)
+            self._build(build_backbone(backbone, pretrained, num_features, image_size), is_frozen, bottleneck, head)
+        self.needs.check_networks(type(self).__name__, self.encoder, self.head)
+
+        if unknown_threshold is not None and (self.predicts_unknown or not 0 < unknown_threshold < 1):
+            raise UsageError("unknown_threshold must be between 0 and 1, and is for methods with no rule of their own.")
+        self.unknown_threshold = unknown_threshold
+        self.predicts_unknown = self.predicts_unknown or unknown_threshold is not None
+        self.register_buffer("correction", None, persistent=False)
+
         policy = batch_norm or self.default_batch_norm
         if policy not in ("joint", "separate"):
             raise UsageError(f"batch_norm is {policy!r}. Choose joint or separate.")
-        self.target_losses, self.gather_statistics = dict(target_losses or {}), gather_statistics
-        if unknown := self.target_losses.keys() - _TARGET_LOSSES:
-            raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(_TARGET_LOSSES)}.")
-        self.compile_networks = compile_networks
-        self.uses_target = self.uses_target or bool(self.target_losses)
-        self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
-        self._awaiting_target_terms: JointBatch | None = None
         has_batch_norm = bool(batch_norms(self.encoder, self.head))
         self._shares_statistics = has_batch_norm and policy == "joint"
-        separate = has_batch_norm and policy == "separate" and type(self).uses_target
-        self.source_statistics = SourceStatistics(self.encoder, self.head) if separate else None
+        is_separate = has_batch_norm and policy == "separate" and self.uses_target
+        self.source_statistics = SourceStatistics(self.encoder, self.head) if is_separate else None
+
+        self.target_losses = dict(target_losses or {})
+        if unknown := self.target_losses.keys() - TARGET_LOSSES:
+            raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(TARGET_LOSSES)}.")
+        self.uses_target = self.uses_target or bool(self.target_losses)
+        self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
+        self.gather_statistics = gather_statistics
+        self.compile_networks = compile_networks
+        self._awaiting_extra_terms: list[JointBatch] = []
+
+    # What a method overrides
+
+    def penalty(self, a: Activations) -> Tensor:
+        """The weighted terms that the method adds to the source's cross-entropy."""
+        raise NotImplementedError(f"{type(self).__name__} must override penalty or adapt.")
 
     def adapt(self, batch: JointBatch) -> None:
         """Train on one batch, by calling `update` once or more. The inputs are ready for the encoder."""
-        raise NotImplementedError
+        a = self.activations(batch)
+        self.update(self.source_loss(a.outputs.source, a.y_source) + self.penalty(a))
+
+    def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
+        """The encoder and the head, given the usual encoder and the part of it that is pretrained."""
+        return encoder, self.build_head()
+
+    def build_head(self) -> nn.Module:
+        """A freshly initialised classifier on the encoder's features."""
+        if self._papers_head is not None:
+            return self._papers_head(self.num_classes)
+        return Dense(self.num_features, f"{self.layers['head']} fc{self.num_classes}")
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         """Build any networks that depend on the shape of the encoder's inputs. Called once, before the first batch."""
 
-    def update(self, loss: Tensor, *networks: nn.Module) -> None:
-        batch = self._awaiting_target_terms
-        if batch is not None and (not networks or not set(networks).isdisjoint(self.encoder.modules())):
-            self._awaiting_target_terms = None
-            loss = sum(self._target_terms(batch), loss)
-        super().update(loss, *networks)
+    def trained_model(self, backbone: str | nn.Module) -> "Method | None":
+        """A model whose networks this one takes over, in place of building any."""
+        return None
+
+    def begin_stage(self) -> None:
+        """Called before the first batch of each stage but the first, with all ranks holding the same state."""
+
+    def lr_scale(self, network: str) -> float:
+        """The method's own factor on the rate of a network, which is known by its attribute's name or as "backbone"."""
+        return 1.0
+
+    def inference_networks(self) -> tuple[nn.Module, nn.Module]:
+        """The encoder and the head that predict."""
+        return self.encoder, self.head
+
+    def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
+        """The log odds of "unknown" against each sample's best class."""
+        assert self.unknown_threshold is not None
+        others = logits.scatter(1, logits.argmax(1, keepdim=True), -torch.inf).logsumexp(1)
+        return others - logits.amax(1) + math.log(self.unknown_threshold / (1 - self.unknown_threshold))
+
+    def solution(self) -> dict[str, Any] | None:
+        """Plain data that the method has fitted besides its `state_dict`. `take_solution` gets it back."""
+        return None
+
+    def take_solution(self, solution: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def check_savable(self) -> None:
+        """Refuse a model that a checkpoint should not, or could not, hold."""
+        stored.check_arguments(dict(self.hparams))
+
+    # What a method states its updates with
+
+    @property
+    def stage(self) -> int:
+        return self.updater.stage
+
+    @property
+    def progress(self) -> float:
+        """How far the current stage has come, from 0 to 1."""
+        return self.updater.progress
 
     @property
     def ramp(self) -> float:
         """The usual weight of an alignment term, which rises from 0 to 1 over the stage."""
-        return ramp(self.progress)
+        return schedules.ramp(self.updater.progress)
+
+    def update(self, loss: Tensor, *networks: nn.Module) -> None:
+        """Take one optimizer step on `loss` for these networks alone, or for all if none is named.
+
+        It frees the graph between the loss and those networks. Every rank must make the same calls.
+        """
+        if self._awaiting_extra_terms and (not networks or not set(networks).isdisjoint(self.encoder.modules())):
+            loss = sum(extra_terms(self, self._awaiting_extra_terms.pop()), loss)
+        self.updater.update(loss, networks)
+
+    def track(self, name: str, value: Tensor) -> Tensor:
+        """Log a scalar under `name`, stop the run if it is not finite, and return it."""
+        self.updater.track(name, value)
+        return value
+
+    def activations(self, batch: JointBatch) -> Activations:
+        features = self.both(self.encoder, batch.x_source, batch.x_target)
+        outputs = self.both(self.head, *features, only=None if self.uses_target_outputs else "source")
+        return Activations(features, outputs, batch.y_source)
 
     def both(
         self,
@@ -91,7 +285,7 @@ class Method(Predictor):
         source: Tensor,
         target: Tensor,
         only: Literal["source", "target"] | None = None,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Pair:
         """Pass both domains through the encoder, the head or both, as `batch_norm` says.
 
         With `only`, the other domain is skipped unless it shapes the batch statistics; its output then has no rows.
@@ -100,14 +294,26 @@ class Method(Predictor):
             return _stacked(network, source, target)
         if only == "target":
             output = network(target)
-            return output[:0], output
+            return Pair(output[:0], output)
         with self.as_source():
             output = network(source)
-        return output, output[:0] if only == "source" else network(target)
+        return Pair(output, output[:0] if only == "source" else network(target))
+
+    def as_source(self) -> AbstractContextManager[None]:
+        """A context in which inputs are treated as source data."""
+        if self.source_statistics is None:
+            return nullcontext()
+        networks = (self.encoder, self.head) if self.training else self.inference_networks()
+        return self.source_statistics.swapped_into(*networks)
 
     def pooled(self, *batches: Tensor, always: bool = False) -> tuple[Tensor, ...]:
         """The rows of all devices, with gradients, if `gather_statistics` asks for them or they are `always` needed."""
-        return tuple(map(gather_rows, batches)) if always or self.gather_statistics else batches
+        return tuple(map(ranks.gather_rows, batches)) if always or self.gather_statistics else batches
+
+    def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Cross-entropy on the source, logged with its accuracy."""
+        self.track("train/source_accuracy", (logits.argmax(1) == labels).mean(dtype=torch.float32))
+        return self.track("loss/source", losses.cross_entropy(logits, labels, weights))
 
     def smoothness(
         self, network: Callable[[Tensor], Tensor], x: Tensor, logits: Tensor, radius: float | None = None
@@ -116,16 +322,6 @@ class Method(Predictor):
         with statistics_held(self.encoder, self.head):
             return losses.virtual_adversarial_loss(network, x, logits, radius)
 
-    def as_source(self) -> AbstractContextManager[None]:
-        if self.source_statistics is None:
-            return nullcontext()
-        return self.source_statistics.swapped_into(*((self.encoder, self.head) if self.training else self.deployed()))
-
-    def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Cross-entropy on the source, logged with its accuracy."""
-        self.track("train/source_accuracy", (logits.argmax(1) == labels).mean(dtype=torch.float32))
-        return self.track("loss/source", losses.cross_entropy(logits, labels, weights))
-
     def build_discriminator(self, layers: str | None, in_features: int | None = None) -> nn.Module:
         """A network with these hidden layers, or the default ones, that gives one logit per sample."""
         hidden = self.layers["discriminator"] if layers is None else layers
@@ -133,13 +329,14 @@ class Method(Predictor):
 
     def discriminate(
         self, discriminator: Callable[[Tensor], Tensor], source: Tensor, target: Tensor, name: str = "discriminator"
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Pair:
         """Each domain's logits, with the discriminator's accuracy logged."""
         # Always one batch: BatchNorm over a single domain would erase the shift that it has to detect.
-        logits_s, logits_t = _stacked(discriminator, source, target)
-        on_source, on_target = (right.mean(dtype=torch.float32) for right in (logits_s > 0, logits_t <= 0))
+        logits = _stacked(discriminator, source, target)
+        on_source = (logits.source > 0).mean(dtype=torch.float32)
+        on_target = (logits.target <= 0).mean(dtype=torch.float32)
         self.track(f"train/{name}_accuracy", on_source.lerp(on_target, 0.5))
-        return logits_s, logits_t
+        return logits
 
     def adversarial_loss(
         self,
@@ -154,75 +351,184 @@ class Method(Predictor):
         logits = self.discriminate(lambda both: discriminator(reverse_gradient(both, reversal)), source, target)
         return self.track("loss/domain", losses.domain_loss(*logits, source_weights, target_weights))
 
-    def run_updates(self, batch: Any) -> None:
-        joint = self._prepared(JointBatch.of(batch))
-        if self._input_shape is None:
-            self._size_networks(next(tuple(x.shape[1:]) for x in _inputs(joint).values()))
-            sync_new_layers(self, self.trainer.strategy)
-            self.adopt_new_networks()
-        has_terms = self.target_losses or (self.labelled_weight and joint.x_labelled is not None)
-        self._awaiting_target_terms = joint if has_terms else None
-        self.adapt(joint)
+    # Prediction
 
-    def on_fit_start(self) -> None:
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each output: the training data's, or else its index."""
+        return (self.data_info and self.data_info.class_names) or [str(index) for index in range(self.num_classes)]
+
+    @property
+    def output_names(self) -> list[str]:
+        """The class names, and then a name for "unknown" if the model predicts it."""
+        if not self.predicts_unknown:
+            return list(self.class_names)
+        is_taken = "unknown" in map(str.casefold, self.class_names)
+        return [*self.class_names, "unknown (no source class)" if is_taken else "unknown"]
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
+        encoder, _ = self.inference_networks()
+        return self.classify(encoder(self.prepare(x)))
+
+    def prepare(self, x: Tensor) -> Tensor:
+        """Everything before the encoder: preprocessing and, if it is frozen, the backbone."""
+        x = self.preprocess(x)
+        return x if self.frozen is None else self.frozen(x)
+
+    def classify(self, features: Tensor, corrected: bool = True) -> Tensor:
+        """Logits for the encoder's features, with any correction for label shift, and any column for "unknown"."""
+        _, head = self.inference_networks()
+        logits = head(features)
+        if self.correction is not None and corrected:
+            logits = logits * self.correction[0] + self.correction[1]
+        if not self.predicts_unknown:
+            return logits
+        logits = logits.float()
+        unknown = logits.amax(1) + self.unknown_odds(features, logits)
+        return torch.cat([logits, unknown[:, None]], dim=1)
+
+    def outputs(self, batch: Any, domain: str) -> Outputs:
+        """Features and logits for an evaluation batch of this domain."""
+        x, y, rows, is_extracted = EvalBatch.of(batch)
+        if not len(x):  # A rank whose share is empty.
+            features = torch.empty(0, self.num_features, device=x.device)
+            return Outputs(domain, features, features.new_empty(0, len(self.output_names)), y, rows)
+        with self.as_source() if domain == "source" else nullcontext():
+            encoder, _ = self.inference_networks()
+            features = encoder(x if is_extracted else self.prepare(x))
+            logits = self.classify(features, corrected=domain != "source")
+        return Outputs(domain, features.float(), logits.float(), y, rows)
+
+    def correct_logits(self, scale: float, offsets: Tensor) -> None:
+        """From now on predict with `scale` · logits + `offsets`. Training again undoes it."""
+        with torch.inference_mode(False):  # As during `test`. Such a tensor would break any later backward pass.
+            self.correction = torch.stack([torch.full_like(offsets, scale), offsets]).float().to(self.device)
+
+    def feature_extractor(self) -> FeatureExtractor | None:
+        """The frozen backbone, so that a DataModule can compute its features once."""
+        return inputs.frozen_extractor(self)
+
+    # Lightning's hooks
+
+    def configure_callbacks(self) -> list[Any]:
+        # The only hook before Lightning's own check, whose advice does not apply here.
+        if self.trainer.state.fn == "fit":
+            prepare_to_fit(self.trainer)
+        return []
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and not self.training:  # `load` returns eval mode, and Lightning would keep it.
+            self.train()
+        if stage == "fit" and self.trainer.checkpoint_callbacks:  # Better now than after an epoch.
+            self.check_savable()
+        data = getattr(self.trainer, "datamodule", None)
+        if self.data_info is None and isinstance(data, DataProvider):
+            inputs.meet_data(self, data)
+        if self.trainer.world_size > 1 and has_lazy_layers(self):
+            raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
+
+    def configure_optimizers(self) -> Any:
+        return self.updater.recipe.build_optimizer(self)
+
+    def training_step(self, batch: Any, batch_idx: int) -> None:
+        if self.updater.is_new_fit():
+            self._start_fit()
+        with self.updater.step():
+            self.train_on(JointBatch.of(batch))
+
+    def train_on(self, batch: JointBatch) -> None:
+        """One step on a batch of raw inputs."""
+        batch = inputs.prepared_batch(self, batch)
+        self.needs.check_batch(type(self).__name__, batch)
+        if self.input_shape is None:
+            inputs.size_networks(self, tuple(next(iter(batch.inputs().values())).shape[1:]))
+            sync_new_layers(self, self.trainer.strategy)
+            self.updater.adopt_new_networks()
+        self._awaiting_extra_terms.clear()
+        if self.target_losses or (self.labelled_weight and batch.x_labelled is not None):
+            self._awaiting_extra_terms.append(batch)
+        self.adapt(batch)
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        self.updater.clip_gradients(optimizer)
+
+    def on_validation_start(self) -> None:
+        self.updater.history.check()
+        ranks.broadcast_buffers(self)
+
+    def on_train_end(self) -> None:
+        self.updater.history.drain()
+        ranks.broadcast_buffers(self)
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
+        return self._evaluation.count(self.outputs(batch, self._evaluation.loader_name(dataloader_idx)))
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
+        return self._evaluation.count(self.outputs(batch, self._evaluation.loader_name(dataloader_idx)))
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:
+        return self.outputs(batch, self._evaluation.loader_name(dataloader_idx))
+
+    def on_validation_epoch_end(self) -> None:
+        self._evaluation.log("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._evaluation.log("test")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored.save(self, checkpoint)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored.read_state(self, checkpoint)
+        if self._trainer is not None:
+            forget_foreign_paths(checkpoint, self.trainer)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """A forked or spawned rank hands only this back to the user's process, so there the run's state joins it."""
+        state = super().state_dict(*args, **kwargs)
+        if is_handing_back(self._trainer):
+            stored.write_state(self, state.setdefault(stored.HANDED_BACK, {}))
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        if stored.HANDED_BACK in state_dict:
+            stored.read_state(self, state_dict[stored.HANDED_BACK])
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def _build(self, backbone: Backbone, is_frozen: bool, bottleneck: str | None, head: str | None) -> None:
+        chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
+        self.layers = _LAYERS | self.default_layers | backbone.layers | (SMALL_LAYERS if is_frozen else {}) | chosen
+        self.data_info = None
+        self.preprocess = Preprocess(backbone.image)
+        self.frozen = Frozen(backbone.network) if is_frozen else None
+        parts = OrderedDict() if is_frozen else OrderedDict(backbone=backbone.network)
+        parts["bottleneck"] = neck = Dense(backbone.num_features, self.layers["bottleneck"])
+        self.num_features = neck.out_features
+        self._papers_head = None if chosen else backbone.head
+        pretrained = backbone.network if backbone.pretrained else None
+        self.encoder, self.head = self.build_model(nn.Sequential(parts), pretrained)
+        self.updater.recipe.default_backbone_lr_scale(0.1 if backbone.pretrained else 1.0)
+
+    def _take_over(self, trained: "Method") -> None:
+        self.preprocess = trained.preprocess
+        self.frozen = trained.frozen
+        self.encoder, self.head = trained.inference_networks()
+        self.data_info = trained.data_info
+        self.num_classes = trained.num_classes
+        self.num_features = trained.num_features
+        self.input_shape = trained.input_shape
+        for parameter in (*self.encoder.parameters(), *self.head.parameters()):
+            parameter.requires_grad = True  # An averaged model's were frozen.
+        self.updater.recipe.default_backbone_lr_scale(trained.updater.recipe.share_of_lr("backbone"))
+
+    def _start_fit(self) -> None:
+        self.updater.start_fit()
+        self.correction = None
         for name, network in self.encoder.named_modules() if self.compile_networks else ():
             if name.rpartition(".")[2] == "backbone":
                 network.compile()  # In place, so the checkpoint's names stay the same.
 
-    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
-        super().write_run_state(checkpoint)
-        checkpoint["run_state"]["input_shape"] = self._input_shape
 
-    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
-        super().read_run_state(checkpoint)
-        if self._input_shape is None and (shape := checkpoint["run_state"]["input_shape"]):
-            self._size_networks(shape)
-
-    def _size_networks(self, shape: tuple[int, ...]) -> None:
-        self._input_shape = shape
-        # On a stream of their own, so that the first batch's dropout is the same with and without them.
-        with torch.random.fork_rng(devices=[]):
-            self.build_for_inputs(shape)
-        self.to(self.device)
-
-    def _prepared(self, batch: JointBatch) -> JointBatch:
-        if self.uses_target and not len(batch.x_target):
-            raise UsageError(f"{type(self).__name__} needs target data. Give the DataModule a target.")
-        if not self.uses_target:
-            batch = replace(batch, x_target=batch.x_target[:0])
-        if batch.extracted:
-            return batch
-        ready: dict[str, Any] = {name: self.prepare(x) for name, x in _inputs(batch).items()}
-        ready |= {name: next(iter(ready.values()))[:0] for name in ("x_source", "x_target") if name not in ready}
-        return JointBatch(**vars(batch) | ready)
-
-    def _target_terms(self, batch: JointBatch) -> list[Tensor]:
-        network, weighted = nn.Sequential(self.encoder, self.head), []
-
-        def predict(x: Tensor) -> Tensor:
-            return self.both(network, batch.x_source, x, only="target")[1]
-
-        with statistics_held(network):
-            if self.target_losses:
-                logits = predict(batch.x_target)
-                terms: dict[str, Callable[[], Tensor]] = {
-                    "entropy": lambda: losses.entropy(logits).mean(),
-                    "mcc": lambda: losses.class_confusion(self.pooled(logits)[0]),
-                    "vat": lambda: self.smoothness(predict, batch.x_target, logits),
-                }
-                for name, weight in self.target_losses.items():
-                    weighted.append(weight * self.track(f"loss/target_{name}", terms[name]()))
-            if self.labelled_weight and batch.x_labelled is not None and batch.y_labelled is not None:
-                supervised = losses.cross_entropy(predict(batch.x_labelled), batch.y_labelled)
-                weighted.append(self.labelled_weight * self.track("loss/target_labels", supervised))
-        return weighted
-
-
-def _inputs(batch: JointBatch) -> dict[str, Tensor]:
-    """The batch's inputs that have rows, by name."""
-    return {name: x for name, x in vars(batch).items() if name.startswith("x_") and x is not None and len(x)}
-
-
-def _stacked(network: Callable[[Tensor], Tensor], source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    output_s, output_t = network(torch.cat([source, target])).split([len(source), len(target)])
-    return output_s, output_t
+def _stacked(network: Callable[[Tensor], Tensor], source: Tensor, target: Tensor) -> Pair:
+    return Pair(*network(torch.cat([source, target])).split([len(source), len(target)]))

@@ -1,12 +1,15 @@
 """Builds the one optimizer, which has a named parameter group per network."""
 
-from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice
+from lightning_da.core.schedules import SCHEDULES
+from lightning_da.errors import UsageError
 from lightning_da.networks import Frozen
 
 OPTIMIZERS = ("nesterov", "sgd", "adam", "adamw")
@@ -23,25 +26,51 @@ def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
     return [{"name": name, "params": parameters} for name, parameters in groups.items()]
 
 
-def build_optimizer(
-    optimizer: str | Callable[[Iterable], Optimizer],
-    groups: list[dict[str, Any]],
-    lr: float,
-    momentum: float,
-    weight_decay: float,
-) -> Optimizer:
-    if not isinstance(optimizer, str):
-        return optimizer(groups)
-    fused = all(
-        p.device.type in ("cpu", "cuda") and not nn.parameter.is_lazy(p) for group in groups for p in group["params"]
-    )
-    if optimizer in ("adam", "adamw"):
-        adam = Adam if optimizer == "adam" else AdamW
-        return adam(groups, lr, betas=(momentum, 0.999), weight_decay=weight_decay, fused=fused)
-    nesterov = optimizer == "nesterov" and momentum > 0
-    sgd = SGD(groups, lr, momentum, weight_decay=weight_decay, nesterov=nesterov, fused=fused)
-    reset_optimizer(sgd)
-    return sgd
+@dataclass
+class Recipe:
+    """The optimizer and the schedule that a method's arguments ask for. `Method` describes each."""
+
+    optimizer: OptimizerChoice
+    lr: float
+    backbone_lr_scale: float | None
+    momentum: float
+    weight_decay: float
+    schedule: ScheduleChoice
+    schedule_steps: int | None
+    max_grad_norm: float | None
+
+    def __post_init__(self) -> None:
+        for value, choices in ((self.optimizer, OPTIMIZERS), (self.schedule, SCHEDULES)):
+            if isinstance(value, str) and value not in choices:
+                raise UsageError(f"Unknown optimizer or schedule {value!r}. Choose from {', '.join(choices)}.")
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and value < 0:
+                raise UsageError(f"{name} is {value}, but the optimizer's settings cannot be negative.")
+
+    def default_backbone_lr_scale(self, scale: float) -> None:
+        if self.backbone_lr_scale is None:
+            self.backbone_lr_scale = scale
+
+    def share_of_lr(self, network: str) -> float:
+        return self.backbone_lr_scale if network == "backbone" and self.backbone_lr_scale is not None else 1.0
+
+    def decay(self, progress: float) -> float:
+        schedule = SCHEDULES[self.schedule] if isinstance(self.schedule, str) else self.schedule
+        return schedule(progress)
+
+    def build_optimizer(self, model: nn.Module) -> Optimizer:
+        groups = parameter_groups(model)
+        if not isinstance(self.optimizer, str):
+            return self.optimizer(groups)
+        parameters = [parameter for group in groups for parameter in group["params"]]
+        fused = all(p.device.type in ("cpu", "cuda") and not nn.parameter.is_lazy(p) for p in parameters)
+        if self.optimizer in ("adam", "adamw"):
+            adam = Adam if self.optimizer == "adam" else AdamW
+            return adam(groups, self.lr, betas=(self.momentum, 0.999), weight_decay=self.weight_decay, fused=fused)
+        nesterov = self.optimizer == "nesterov" and self.momentum > 0
+        sgd = SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay, nesterov=nesterov, fused=fused)
+        reset_optimizer(sgd)
+        return sgd
 
 
 def reset_optimizer(optimizer: Optimizer) -> None:

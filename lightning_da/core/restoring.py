@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from lightning_da.core.checkpoint import is_plain, method_name, read_header
+from lightning_da.core.checkpoint import is_plain, method_name, stored_arguments, stored_method
 from lightning_da.core.method import Method
 from lightning_da.errors import UsageError
 
@@ -19,8 +19,8 @@ def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **argu
     checkpoint = _read(path)
     name = "method"
     try:
-        name = read_header(checkpoint).method
-        stored = checkpoint.get(Method.CHECKPOINT_HYPER_PARAMS_KEY, {})
+        name = stored_method(checkpoint)
+        stored = stored_arguments(checkpoint)
         model = rebuild(name, stored, backbone, str(path), **arguments)
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])

@@ -6,6 +6,8 @@ from typing import Any
 from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from lightning_da.core.checkpoint import is_same_run
+
 _PATHS = ("best_model_path", "kth_best_model_path", "last_model_path")
 
 
@@ -41,7 +43,7 @@ def _is_inside(path: str, folder: str) -> bool:
 def _is_of_this_run(path: str, checkpoint: dict[str, Any], trainer: Trainer) -> bool:
     try:
         other = trainer.strategy.checkpoint_io.load_checkpoint(path, weights_only=True)
-        return other["run_state"]["seed"] == checkpoint["run_state"]["seed"]
+        return is_same_run(other, checkpoint)
     except FileNotFoundError:  # A later checkpoint of the run has replaced it.
         return True
     except Exception:  # A folder, or a file of any other kind.

@@ -1,6 +1,4 @@
-from typing import Any
-
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, inverted_label_loss
 from lightning_da.networks import Snapshot, evaluating
@@ -29,29 +27,31 @@ class ADDA(Method):
         pretrain_fraction: float = 0.5,
         adapt_lr_scale: float = 0.02,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         if self.source_statistics is not None:
             raise UsageError("ADDA's two encoders keep the source's statistics. Leave batch_norm out.")
-        self.stage_boundaries, self.adapt_lr_scale = (pretrain_fraction,), adapt_lr_scale
+        self.stage_boundaries = (pretrain_fraction,)
+        self.adapt_lr_scale = adapt_lr_scale
         self.source_encoder = Snapshot(self.encoder)
         self.discriminator = self.build_discriminator(discriminator)
 
     def begin_stage(self) -> None:
         self.source_encoder.take(self.encoder)
-        self.reset_optimizer()
+        self.updater.reset_optimizer()
 
     def lr_scale(self, network: str) -> float:
         slowed = self.stage == 1 and network in ("backbone", "encoder")
-        return super().lr_scale(network) * (self.adapt_lr_scale if slowed else 1)
+        return self.adapt_lr_scale if slowed else 1.0
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch
         if self.stage == 0:
             return self.update(self.source_loss(self.head(self.encoder(x_s)), y_s), self.encoder, self.head)
         with evaluating(self.encoder):  # Or dropout and batch statistics would give the target away.
-            f_s, f_t = self.source_encoder(x_s), self.encoder(x_t)
+            f_s = self.source_encoder(x_s)
+            f_t = self.encoder(x_t)
         d_s, d_t = self.discriminate(self.discriminator, f_s, f_t.detach())
         self.update(self.track("loss/domain", domain_loss(d_s, d_t)), self.discriminator)
         _, d_t = self.discriminate(self.discriminator, f_s, f_t)

@@ -1,9 +1,7 @@
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import hardened_inputs
 from lightning_da.networks import evaluating
 
@@ -41,11 +39,14 @@ class AdversarialAugmentation(Method):
         ascent_rate: float = 1 / 32,
         interval: int = 5,
         pool_size: int = 512,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.distance_weight, self.ascent_steps, self.ascent_rate = distance_weight, ascent_steps, ascent_rate
-        self.interval, self.pool_size = interval, pool_size
+        self.distance_weight = distance_weight
+        self.ascent_steps = ascent_steps
+        self.ascent_rate = ascent_rate
+        self.interval = interval
+        self.pool_size = pool_size
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         self.register_buffer("pool_x", torch.zeros(self.pool_size, *shape))
@@ -55,11 +56,12 @@ class AdversarialAugmentation(Method):
     def adapt(self, batch: JointBatch) -> None:
         x, y, _ = batch
         count = len(x)
-        if self.stage_step:
+        if self.updater.stage_step:
             rows = (torch.rand_like(y, dtype=torch.float32) * self.written.clamp(max=self.pool_size)).long()
-            x, y = torch.cat([x, self.pool_x[rows]]), torch.cat([y, self.pool_y[rows]])
+            x = torch.cat([x, self.pool_x[rows]])
+            y = torch.cat([y, self.pool_y[rows]])
         self.update(self.source_loss(self.head(self.encoder(x)), y))
-        if self.stage_step % self.interval == 0:
+        if self.updater.stage_step % self.interval == 0:
             self.add_hardened(x[:: len(x) // count], y[:: len(x) // count])
 
     def add_hardened(self, x: Tensor, y: Tensor) -> None:
@@ -69,5 +71,6 @@ class AdversarialAugmentation(Method):
             )
         x, y = (rows[: self.pool_size] for rows in self.pooled(x, y, always=True))
         slots = (self.written + torch.ones_like(y).cumsum(0) - 1) % self.pool_size
-        self.pool_x[slots], self.pool_y[slots] = x, y
+        self.pool_x[slots] = x
+        self.pool_y[slots] = y
         self.written += len(y)

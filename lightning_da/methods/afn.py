@@ -1,12 +1,12 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import stepwise_norm_loss
-from lightning_da.methods.matching import Activations, Matching
 
 
-class AFN(Matching):
+class AFN(Method):
     """Adaptive feature norm, in its stepwise form: keep lengthening both domains' features.
 
     Xu, Li, Yang and Lin, "Larger Norm More Transferable: An Adaptive Feature Norm Approach for Unsupervised Domain
@@ -25,12 +25,14 @@ class AFN(Matching):
     default_layers: ClassVar = {"bottleneck": "fc1000 bn relu l2drop"}
     default_batch_norm = "separate"
 
-    def __init__(self, *, norm_weight: float = 0.05, norm_step: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, norm_weight: float = 0.05, norm_step: float = 1.0, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
-        self.norm_weight, self.norm_step = norm_weight, norm_step
+        self.norm_weight = norm_weight
+        self.norm_step = norm_step
 
-    def penalty(self, batch: Activations) -> Tensor:
-        self.track("train/source_norm", batch.f_s.float().norm(dim=1).mean())
-        self.track("train/target_norm", batch.f_t.float().norm(dim=1).mean())
-        growth = stepwise_norm_loss(batch.f_s, self.norm_step) + stepwise_norm_loss(batch.f_t, self.norm_step)
+    def penalty(self, a: Activations) -> Tensor:
+        source, target = self.pooled(*a.features)
+        self.track("train/source_norm", source.float().norm(dim=1).mean())
+        self.track("train/target_norm", target.float().norm(dim=1).mean())
+        growth = stepwise_norm_loss(source, self.norm_step) + stepwise_norm_loss(target, self.norm_step)
         return self.norm_weight * growth

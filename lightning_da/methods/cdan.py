@@ -1,9 +1,9 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import entropy
 from lightning_da.networks import MultilinearMap, reverse_gradient
 
@@ -37,23 +37,20 @@ class CDAN(Method):
         detach_weights: bool = False,
         random_width: int | None = None,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.domain_weight, self.entropy_conditioning = domain_weight, entropy_conditioning
+        self.domain_weight = domain_weight
+        self.entropy_conditioning = entropy_conditioning
         self.detach_weights = detach_weights
         self.combine = MultilinearMap(self.num_features, self.num_classes, random_width)
         self.discriminator = self.build_discriminator(discriminator, self.combine.out_features)
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        u_s, u_t = self.combine(f_s, logits_s.detach().softmax(1)), self.combine(f_t, logits_t.detach().softmax(1))
-        weights = (self.certainty(logits_s), self.certainty(logits_t)) if self.entropy_conditioning else ()
-        domain = self.adversarial_loss(self.discriminator, u_s, u_t, self.ramp, *weights)
-        self.update(source + self.domain_weight * domain)
+    def penalty(self, a: Activations) -> Tensor:
+        u_source = self.combine(a.features.source, a.outputs.source.detach().softmax(1))
+        u_target = self.combine(a.features.target, a.outputs.target.detach().softmax(1))
+        weights = map(self.certainty, a.outputs) if self.entropy_conditioning else ()
+        return self.domain_weight * self.adversarial_loss(self.discriminator, u_source, u_target, self.ramp, *weights)
 
     def certainty(self, logits: Tensor) -> Tensor:
         return 1 + torch.exp(-reverse_gradient(entropy(logits), 0.0 if self.detach_weights else self.ramp))

@@ -6,7 +6,7 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import FittedLayers
 
@@ -42,7 +42,7 @@ class ClosedForm(Method):
         kernel: Literal["primal", "linear", "rbf"] | None = None,
         settings: dict[str, bool | int | float] | None = None,
         keep_rows: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         if estimator not in _ESTIMATORS:
             raise UsageError(f"Unknown estimator {estimator!r}. Choose from {some(_ESTIMATORS)}.")
@@ -98,14 +98,15 @@ class ClosedForm(Method):
         self.update(0 * self.anchor)
         self.trainer.should_stop = True
 
-    def deployed(self) -> tuple[nn.Module, nn.Module]:
+    def inference_networks(self) -> tuple[nn.Module, nn.Module]:
         if self._solution is None:
             raise UsageError("ClosedForm has nothing to predict with yet. Fit it first.")
         return self.encoder, self.head
 
     @contextmanager
     def as_source(self) -> Iterator[None]:
-        target_encoder, self.encoder = self.encoder, self.source_encoder
+        target_encoder = self.encoder
+        self.encoder = self.source_encoder
         try:
             yield
         finally:
@@ -117,18 +118,12 @@ class ClosedForm(Method):
         nearest = features.square().sum(1) - self.closeness(features).amax(1)
         return 10 * (nearest / self._solution["radius"] ** 2 - 1)  # The factor only spreads the reported confidence.
 
-    def write_run_state(self, checkpoint: dict[str, Any]) -> None:
-        super().write_run_state(checkpoint)
-        checkpoint["run_state"]["solution"] = self._solution
+    def solution(self) -> dict[str, Any] | None:
+        return self._solution
 
-    def read_run_state(self, checkpoint: dict[str, Any]) -> None:
-        super().read_run_state(checkpoint)
-        if solution := checkpoint["run_state"]["solution"]:
-            self._needs_rows = False  # Whatever it holds has been stored already.
-            self._take(solution)
-
-    def _try_input(self, info: Any) -> None:
-        """Any input will do, since it is flattened."""
+    def take_solution(self, solution: dict[str, Any]) -> None:
+        self._needs_rows = False  # Whatever it holds has been stored already.
+        self._take(solution)
 
     def _unfitted(self) -> "Adapter":
         import lightning_da.shallow  # scikit-learn takes a second to import, which loading a model is spared.
@@ -140,8 +135,10 @@ class ClosedForm(Method):
         return estimator.set_params(**settings)
 
     def _take(self, solution: dict[str, Any]) -> None:
-        self._solution, self.num_features = solution, len(solution["head"][0][0])
-        self.source_encoder, self.encoder = FittedLayers(solution["source"]), FittedLayers(solution["target"])
+        self._solution = solution
+        self.num_features = len(solution["head"][0][0])
+        self.source_encoder = FittedLayers(solution["source"])
+        self.encoder = FittedLayers(solution["target"])
         self.head = FittedLayers(solution["head"], self.num_classes)
         if (centres := solution.get("centres")) is not None:
             self.closeness = FittedLayers([((2 * centres.T).contiguous(), -centres.square().sum(1), "nothing")])

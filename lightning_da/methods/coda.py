@@ -36,11 +36,9 @@ class CoDA(VADA):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.agreement_weight, self.diversity_weight, self.diversity_cap = (
-            agreement_weight,
-            diversity_weight,
-            diversity_cap,
-        )
+        self.agreement_weight = agreement_weight
+        self.diversity_weight = diversity_weight
+        self.diversity_cap = diversity_cap
 
     def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
         heads = TwinHead([self.build_head(), self.build_head()])

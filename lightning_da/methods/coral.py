@@ -1,12 +1,13 @@
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.errors import UsageError
 from lightning_da.losses import coral
-from lightning_da.methods.matching import Activations, Matching
 
 
-class CORAL(Matching):
+class CORAL(Method):
     """Deep correlation alignment: match the two domains' covariances.
 
     Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation", ECCV Workshops 2016.
@@ -21,11 +22,18 @@ class CORAL(Matching):
     """
 
     def __init__(
-        self, *, coral_weight: float = 1.0, layer: Literal["logits", "features"] = "logits", **kwargs: Any
+        self,
+        *,
+        coral_weight: float = 1.0,
+        layer: Literal["logits", "features"] = "logits",
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
+        if layer not in ("logits", "features"):
+            raise UsageError(f"layer is {layer!r}. Choose logits or features.")
         super().__init__(**kwargs)
-        self.coral_weight, self.layer = coral_weight, layer
+        self.coral_weight = coral_weight
+        self.layer = layer
 
-    def penalty(self, batch: Activations) -> Tensor:
-        pair = (batch.logits_s, batch.logits_t) if self.layer == "logits" else (batch.f_s, batch.f_t)
-        return self.coral_weight * self.track("loss/coral", coral(*pair))
+    def penalty(self, a: Activations) -> Tensor:
+        source, target = self.pooled(*(a.outputs if self.layer == "logits" else a.features))
+        return self.coral_weight * self.track("loss/coral", coral(source, target))

@@ -1,12 +1,12 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses.mmd import Estimator, mmd
-from lightning_da.methods.matching import Activations, Matching
 
 
-class DAN(Matching):
+class DAN(Method):
     """Deep adaptation network: match the two domains' features under several Gaussian kernels.
 
     Long, Cao, Wang and Jordan, "Learning Transferable Features with Deep Adaptation Networks", ICML 2015.
@@ -25,13 +25,22 @@ class DAN(Matching):
     default_layers: ClassVar = {"bottleneck": "fc256 relu drop"}
 
     def __init__(
-        self, *, mmd_weight: float = 1.0, estimator: Estimator = "biased", match_logits: bool = False, **kwargs: Any
+        self,
+        *,
+        mmd_weight: float = 1.0,
+        estimator: Estimator = "biased",
+        match_logits: bool = False,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.mmd_weight, self.estimator, self.match_logits = mmd_weight, estimator, match_logits
+        self.mmd_weight = mmd_weight
+        self.estimator = estimator
+        self.match_logits = match_logits
 
-    def penalty(self, batch: Activations) -> Tensor:
-        distance = mmd(batch.f_s, batch.f_t, self.estimator)
+    def penalty(self, a: Activations) -> Tensor:
+        source, target = self.pooled(*a.features)
+        distance = mmd(source, target, self.estimator)
         if self.match_logits:
-            distance = distance + mmd(batch.logits_s, batch.logits_t, self.estimator)
+            source, target = self.pooled(*a.outputs)
+            distance = distance + mmd(source, target, self.estimator)
         return self.mmd_weight * self.ramp * self.track("loss/mmd", distance)

@@ -1,6 +1,6 @@
-from typing import Any
+from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 
 
 class DANN(Method):
@@ -18,14 +18,14 @@ class DANN(Method):
         discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
-    def __init__(self, *, domain_weight: float = 1.0, discriminator: str | None = None, **kwargs: Any) -> None:
+    uses_target_outputs = False
+
+    def __init__(
+        self, *, domain_weight: float = 1.0, discriminator: str | None = None, **kwargs: Unpack[SharedArguments]
+    ) -> None:
         super().__init__(**kwargs)
         self.domain_weight = domain_weight
         self.discriminator = self.build_discriminator(discriminator)
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, _ = self.both(self.head, f_s, f_t, only="source")
-        source = self.source_loss(logits_s, y_s)
-        self.update(source + self.domain_weight * self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp))
+    def penalty(self, a: Activations) -> Tensor:
+        return self.domain_weight * self.adversarial_loss(self.discriminator, *a.features, self.ramp)

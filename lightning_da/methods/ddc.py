@@ -1,12 +1,10 @@
-from typing import Any
-
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import mean_distance
-from lightning_da.methods.matching import Activations, Matching
 
 
-class DDC(Matching):
+class DDC(Method):
     """Deep domain confusion: pull the two domains' mean features together.
 
     Tzeng, Hoffman, Zhang, Saenko and Darrell, "Deep Domain Confusion: Maximizing for Domain Invariance", 2014.
@@ -19,9 +17,9 @@ class DDC(Matching):
         mmd_weight: w.
     """
 
-    def __init__(self, *, mmd_weight: float = 0.25, **kwargs: Any) -> None:
+    def __init__(self, *, mmd_weight: float = 0.25, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
         self.mmd_weight = mmd_weight
 
-    def penalty(self, batch: Activations) -> Tensor:
-        return self.mmd_weight * self.track("loss/mmd", mean_distance(batch.f_s, batch.f_t))
+    def penalty(self, a: Activations) -> Tensor:
+        return self.mmd_weight * self.track("loss/mmd", mean_distance(*self.pooled(*a.features)))

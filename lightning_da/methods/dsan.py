@@ -1,12 +1,12 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import lmmd
-from lightning_da.methods.matching import Activations, Matching
 
 
-class DSAN(Matching):
+class DSAN(Method):
     """Deep subdomain adaptation: match the two domains class by class.
 
     Zhu et al., "Deep Subdomain Adaptation Network for Image Classification", IEEE TNNLS 2021.
@@ -23,12 +23,13 @@ class DSAN(Matching):
     default_layers: ClassVar = {"bottleneck": "fc256"}
     default_batch_norm = "separate"
 
-    def __init__(self, *, lmmd_weight: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, *, lmmd_weight: float = 0.5, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
         self.lmmd_weight = lmmd_weight
 
-    def penalty(self, batch: Activations) -> Tensor:
-        distance = lmmd(batch.f_s, batch.f_t, batch.y_s, self.memberships(batch.logits_t))
+    def penalty(self, a: Activations) -> Tensor:
+        source, target, y_source, logits_t = self.pooled(*a.features, a.y_source, a.outputs.target)
+        distance = lmmd(source, target, y_source, self.memberships(logits_t))
         return self.lmmd_weight * self.ramp * self.track("loss/lmmd", distance)
 
     def memberships(self, logits_t: Tensor) -> Tensor:

@@ -1,11 +1,11 @@
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.errors import UsageError
 from lightning_da.losses import difference_loss, mmd, reconstruction_loss
-from lightning_da.methods.dann import DANN
 from lightning_da.networks import decoder, private_encoder
 
 _BANDWIDTHS = [
@@ -13,7 +13,7 @@ _BANDWIDTHS = [
 ]
 
 
-class DSN(DANN):
+class DSN(Method):
     """Domain separation networks: each domain gets a private code for what is its own, and the shared code is aligned.
 
     Bousmalis, Trigeorgis, Silberman, Krishnan and Erhan, "Domain Separation Networks", NeurIPS 2016.
@@ -31,6 +31,7 @@ class DSN(DANN):
         difference_weight: β.
         domain_weight: γ.
         warmup_fraction: The share of the run that trains on L_source alone.
+        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     default_batch_norm = "separate"
@@ -43,13 +44,19 @@ class DSN(DANN):
         difference_weight: float = 0.075,
         domain_weight: float = 0.25,
         warmup_fraction: float = 0.1,
-        **kwargs: Any,
+        discriminator: str | None = None,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
-        super().__init__(domain_weight=domain_weight, **kwargs)
-        self.reconstruction_weight, self.difference_weight = reconstruction_weight, difference_weight
-        self.similarity, self.warmup_fraction = similarity, warmup_fraction
-        if similarity == "mmd":
-            del self.discriminator
+        if similarity not in ("dann", "mmd"):
+            raise UsageError(f"similarity is {similarity!r}. Choose dann or mmd.")
+        super().__init__(**kwargs)
+        self.domain_weight = domain_weight
+        self.reconstruction_weight = reconstruction_weight
+        self.difference_weight = difference_weight
+        self.similarity = similarity
+        self.warmup_fraction = warmup_fraction
+        if similarity == "dann":
+            self.discriminator = self.build_discriminator(discriminator)
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         self.private = nn.ModuleDict({side: private_encoder(shape, self.num_features) for side in ("source", "target")})
@@ -64,7 +71,8 @@ class DSN(DANN):
         if self.progress < self.warmup_fraction:
             return self.update(source, self.encoder, self.head)
 
-        r_s, r_t = self.private["source"](x_s), self.private["target"](x_t)
+        r_s = self.private["source"](x_s)
+        r_t = self.private["target"](x_t)
         rebuilt_s, rebuilt_t = self.decoder(torch.cat([f_s + r_s, f_t + r_t])).split([len(x_s), len(x_t)])
         reconstruction = reconstruction_loss(x_s, rebuilt_s) + reconstruction_loss(x_t, rebuilt_t)
         difference = difference_loss(*self.pooled(f_s, r_s)) + difference_loss(*self.pooled(f_t, r_t))
@@ -77,7 +85,8 @@ class DSN(DANN):
 
     def reconstructions(self, x: Tensor, domain: str) -> dict[str, Tensor]:
         """What the decoder makes of both codes, and of each alone, for inputs that are ready for the encoder."""
-        shared, private = self.encoder(x), self.private[domain](x)
+        shared = self.encoder(x)
+        private = self.private[domain](x)
         codes = {"shared + private": shared + private, "shared": shared, "private": private}
         return {name: self.decoder(code) for name, code in codes.items()}
 

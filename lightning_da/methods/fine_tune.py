@@ -1,8 +1,9 @@
-from typing import Any, Literal
+from typing import Literal
 
 from torch import nn
 
-from lightning_da.core import Continued, JointBatch, batch_norms
+from lightning_da.core import Continued, JointBatch, Needs, Unpack, batch_norms
+from lightning_da.core.continued import ContinuedArguments
 from lightning_da.errors import UsageError
 from lightning_da.losses import cross_entropy
 from lightning_da.networks import Snapshot, evaluating
@@ -22,6 +23,7 @@ class FineTune(Continued):
         anchor_weight: α.
     """
 
+    needs = Needs(target_labels=True)
     uses_target = False
     default_labelled_weight = 0.0  # They are this method's main term, and have no part in its first stage.
 
@@ -31,23 +33,20 @@ class FineTune(Continued):
         scope: Literal["head", "norm", "all"] = "all",
         source_weight: float = 0.0,
         anchor_weight: float = 0.01,
-        **kwargs: Any,
+        **kwargs: Unpack[ContinuedArguments],
     ) -> None:
         super().__init__(**kwargs)
         if scope not in ("head", "norm", "all"):
             raise UsageError(f"scope is {scope!r}. Choose head, norm or all.")
-        self.scope, self.source_weight, self.anchor_weight = scope, source_weight, anchor_weight
+        self.scope = scope
+        self.source_weight = source_weight
+        self.anchor_weight = anchor_weight
         self.uses_source = self.uses_source or bool(source_weight)
         self.start = Snapshot(self.encoder)
 
     def begin_stage(self) -> None:
         super().begin_stage()
         self.start.take(self.encoder)
-
-    def adapt(self, batch: JointBatch) -> None:
-        if batch.x_labelled is None:
-            raise UsageError("FineTune needs target labels. Give the DataModule labelled_target or labels_per_class.")
-        super().adapt(batch)
 
     def adapt_further(self, batch: JointBatch) -> None:
         assert batch.y_labelled is not None

@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import entropy, non_gaussianity
 from lightning_da.networks import Dense, HeuristicHead, reverse_gradient
 
@@ -39,10 +39,12 @@ class HDA(Method):
         non_gaussianity_weight: float = 0.0,
         num_heuristics: int = 3,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
-        self.domain_weight, self.heuristic_weight = domain_weight, heuristic_weight
-        self.non_gaussianity_weight, self.num_heuristics = non_gaussianity_weight, num_heuristics
+        self.domain_weight = domain_weight
+        self.heuristic_weight = heuristic_weight
+        self.non_gaussianity_weight = non_gaussianity_weight
+        self.num_heuristics = num_heuristics
         super().__init__(**kwargs)
         self.discriminator = self.build_discriminator(discriminator, self.num_classes)
 

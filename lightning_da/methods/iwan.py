@@ -1,8 +1,6 @@
-from typing import Any
-
 from torch import Tensor
 
-from lightning_da.core import ClassMeans, JointBatch, Method
+from lightning_da.core import Activations, ClassMeans, JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, entropy, importance_weights
 from lightning_da.networks import Snapshot, evaluating, without_dropout
@@ -39,7 +37,7 @@ class IWAN(Method):
         reversal: float | None = None,
         entropy_weight: float = 0.1,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         if self.source_statistics is not None and not shared_encoder:
@@ -61,24 +59,25 @@ class IWAN(Method):
     def begin_stage(self) -> None:
         assert self.source_encoder is not None
         self.source_encoder.take(self.encoder)
-        self.reset_optimizer()
+        self.updater.reset_optimizer()
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch
         if self.source_encoder is None:
-            f_s, f_t = self.both(self.encoder, x_s, x_t)
-            logits_s, logits_t = self.both(self.head, f_s, f_t)
-            source = self.source_loss(logits_s, y_s)
-            self.update(source + self.alignment(f_s, y_s, f_t) + self.target_entropy(logits_t))
+            super().adapt(batch)
         elif self.stage == 0:
             self.update(self.source_loss(self.head(self.encoder(x_s)), y_s), self.encoder, self.head)
         else:
             with without_dropout(self.encoder):  # The source's encoder has none, so it would give the target away.
-                f_s, (_, f_t) = self.source_encoder(x_s), self.both(self.encoder, x_s, x_t, only="target")
+                f_s = self.source_encoder(x_s)
+                f_t = self.both(self.encoder, x_s, x_t, only="target").target
             with evaluating(self.head):
                 logits_t = self.head(f_t)
             loss = self.alignment(f_s, y_s, f_t) + self.ramp * self.target_entropy(logits_t)
             self.update(loss, self.encoder, self.weigher, self.adversary)
+
+    def penalty(self, a: Activations) -> Tensor:
+        return self.alignment(a.features.source, a.y_source, a.features.target) + self.target_entropy(a.outputs.target)
 
     def alignment(self, f_s: Tensor, y_s: Tensor, f_t: Tensor) -> Tensor:
         d_s, d_t = self.discriminate(self.weigher, f_s.detach(), f_t.detach(), name="weigher")

@@ -1,12 +1,12 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import joint_mmd
-from lightning_da.methods.matching import Activations, Matching
 
 
-class JAN(Matching):
+class JAN(Method):
     """Joint adaptation network: match the joint distribution of features and predictions.
 
     Long, Zhu, Wang and Jordan, "Deep Transfer Learning with Joint Adaptation Networks", ICML 2017.
@@ -22,11 +22,9 @@ class JAN(Matching):
 
     default_layers: ClassVar = {"bottleneck": "fc256 bn relu drop"}
 
-    def __init__(self, *, mmd_weight: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, mmd_weight: float = 1.0, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
         self.mmd_weight = mmd_weight
 
-    def penalty(self, batch: Activations) -> Tensor:
-        return self.mmd_weight * self.track(
-            "loss/jmmd", joint_mmd(batch.f_s, batch.f_t, batch.logits_s, batch.logits_t)
-        )
+    def penalty(self, a: Activations) -> Tensor:
+        return self.mmd_weight * self.track("loss/jmmd", joint_mmd(*self.pooled(*a.features, *a.outputs)))

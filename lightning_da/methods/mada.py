@@ -1,8 +1,8 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.networks import StackedDense
 
 
@@ -30,21 +30,19 @@ class MADA(Method):
         domain_weight: float = 0.3,
         detach_probabilities: bool = True,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.domain_weight, self.detach_probabilities = domain_weight, detach_probabilities
+        self.domain_weight = domain_weight
+        self.detach_probabilities = detach_probabilities
         hidden = self.layers["discriminator"] if discriminator is None else discriminator
         self.discriminators = StackedDense(self.num_classes, self.num_features, f"{hidden} fc1")
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        u_s, u_t = self.by_class(f_s, logits_s), self.by_class(f_t, logits_t)
-        mean_over_classes = self.adversarial_loss(self.judge, u_s, u_t, self.ramp)
-        self.update(source + self.domain_weight * self.num_classes * mean_over_classes)
+    def penalty(self, a: Activations) -> Tensor:
+        u_source = self.by_class(a.features.source, a.outputs.source)
+        u_target = self.by_class(a.features.target, a.outputs.target)
+        mean_over_classes = self.adversarial_loss(self.judge, u_source, u_target, self.ramp)
+        return self.domain_weight * self.num_classes * mean_over_classes
 
     def by_class(self, features: Tensor, logits: Tensor) -> Tensor:
         logits = logits.detach() if self.detach_probabilities else logits

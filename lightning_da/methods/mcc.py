@@ -1,12 +1,10 @@
-from typing import Any
-
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import class_confusion
-from lightning_da.methods.matching import Activations, Matching
 
 
-class MCC(Matching):
+class MCC(Method):
     """Minimum class confusion: make the target's predictions unambiguous between classes, with no alignment.
 
     Jin, Wang, Long and Wang, "Minimum Class Confusion for Versatile Domain Adaptation", ECCV 2020.
@@ -20,9 +18,13 @@ class MCC(Matching):
         temperature: T.
     """
 
-    def __init__(self, *, confusion_weight: float = 1.0, temperature: float = 2.5, **kwargs: Any) -> None:
+    def __init__(
+        self, *, confusion_weight: float = 1.0, temperature: float = 2.5, **kwargs: Unpack[SharedArguments]
+    ) -> None:
         super().__init__(**kwargs)
-        self.confusion_weight, self.temperature = confusion_weight, temperature
+        self.confusion_weight = confusion_weight
+        self.temperature = temperature
 
-    def penalty(self, batch: Activations) -> Tensor:
-        return self.confusion_weight * self.track("loss/confusion", class_confusion(batch.logits_t, self.temperature))
+    def penalty(self, a: Activations) -> Tensor:
+        (logits,) = self.pooled(a.outputs.target)
+        return self.confusion_weight * self.track("loss/confusion", class_confusion(logits, self.temperature))

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import class_balance, l1_discrepancy
 from lightning_da.networks import Committee
@@ -40,12 +40,14 @@ class MCD(Method):
         encoder_steps: int = 4,
         discrepancy_weight: float = 1.0,
         balance_weight: float = 0.0,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         if num_classifiers < 2:
             raise UsageError(f"num_classifiers is {num_classifiers}, but it takes two or more to disagree.")
-        self.num_classifiers, self.encoder_steps = num_classifiers, encoder_steps
-        self.discrepancy_weight, self.balance_weight = discrepancy_weight, balance_weight
+        self.num_classifiers = num_classifiers
+        self.encoder_steps = encoder_steps
+        self.discrepancy_weight = discrepancy_weight
+        self.balance_weight = balance_weight
         super().__init__(**kwargs)
 
     def build_head(self) -> Committee:

@@ -1,8 +1,9 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
+from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import margin_disparity
 from lightning_da.networks import reverse_gradient
 
@@ -23,17 +24,14 @@ class MDD(Method):
 
     default_layers: ClassVar = {"bottleneck": "fc1024 bn relu drop", "head": "fc1024 relu drop"}
 
-    def __init__(self, *, margin: float = 4.0, reversal: float = 0.1, **kwargs: Any) -> None:
+    def __init__(self, *, margin: float = 4.0, reversal: float = 0.1, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
-        self.margin, self.reversal = margin, reversal
+        self.margin = margin
+        self.reversal = reversal
         self.auxiliary = self.build_head()
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        reversed_features = reverse_gradient(torch.cat([f_s, f_t]), self.reversal * self.ramp)
-        auxiliary_s, auxiliary_t = self.auxiliary(reversed_features).split([len(f_s), len(f_t)])
-        disparity = margin_disparity(logits_s, logits_t, auxiliary_s, auxiliary_t, self.margin)
-        self.update(source + self.track("loss/disparity", disparity))
+    def penalty(self, a: Activations) -> Tensor:
+        reversed_features = reverse_gradient(torch.cat(a.features), self.reversal * self.ramp)
+        auxiliary = self.auxiliary(reversed_features).split([len(features) for features in a.features])
+        disparity = margin_disparity(a.outputs.source, a.outputs.target, auxiliary[0], auxiliary[1], self.margin)
+        return self.track("loss/disparity", disparity)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import early_stages, mix_styles
 
@@ -23,6 +23,7 @@ class MixStyle(Method):
         concentration: A sample's own share is drawn from a Beta distribution with both parameters at this value.
     """
 
+    needs = Needs(images=True)
     uses_target = False
 
     def __init__(
@@ -31,7 +32,7 @@ class MixStyle(Method):
         mix_after: Sequence[str] | None = None,
         probability: float = 0.5,
         concentration: float = 0.1,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         backbone = getattr(self.encoder, "backbone", nn.Identity())
@@ -42,7 +43,8 @@ class MixStyle(Method):
                 "MixStyle needs a convolutional backbone that is not frozen, and mix_after must name its layers "
                 f"({some(names)})."
             )
-        self.probability, self.own_share = probability, torch.distributions.Beta(concentration, concentration)
+        self.probability = probability
+        self.own_share = torch.distributions.Beta(concentration, concentration)
 
     def adapt(self, batch: JointBatch) -> None:
         with ExitStack() as hooks:

@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch
+from lightning_da.core import Activations
 from lightning_da.losses import moving_centroids
 from lightning_da.methods.dann import DANN
 
@@ -28,6 +28,7 @@ class MSTN(DANN):
     """
 
     default_layers: ClassVar = {"bottleneck": "fc256"}
+    uses_target_outputs = True
     centroids: Tensor
 
     def __init__(
@@ -40,19 +41,17 @@ class MSTN(DANN):
         **kwargs: Any,
     ) -> None:
         super().__init__(domain_weight=domain_weight, **kwargs)
-        self.semantic_weight, self.centroid_decay, self.keep_absent = semantic_weight, centroid_decay, keep_absent
+        self.semantic_weight = semantic_weight
+        self.centroid_decay = centroid_decay
+        self.keep_absent = keep_absent
         self.register_buffer("centroids", torch.zeros(2, self.num_classes, self.num_features))
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        domain = self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp)
-        semantic = self.track(
-            "loss/semantic", self.semantic_loss(*self.pooled(f_s, y_s, f_t, logits_t.argmax(1), always=True))
-        )
-        self.update(source + self.domain_weight * domain + self.semantic_weight * self.ramp * semantic)
+    def penalty(self, a: Activations) -> Tensor:
+        domain = super().penalty(a)
+        predictions = a.outputs.target.argmax(1)
+        all_rows = self.pooled(a.features.source, a.y_source, a.features.target, predictions, always=True)
+        semantic = self.track("loss/semantic", self.semantic_loss(*all_rows))
+        return domain + self.semantic_weight * self.ramp * semantic
 
     def semantic_loss(self, f_s: Tensor, y_s: Tensor, f_t: Tensor, y_t: Tensor) -> Tensor:
         m_s = moving_centroids(self.centroids[0], f_s, y_s, self.centroid_decay, self.keep_absent)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import cross_entropy, group_means, pairwise_coral
 from lightning_da.networks import Dense, reverse_gradient
@@ -18,9 +18,10 @@ class MultiSource(Method):
             `JointBatch`es with `source_domain`.
     """
 
+    needs = Needs(several_sources=True)
     uses_target = False
 
-    def __init__(self, *, num_domains: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, num_domains: int | None = None, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
         self._num_domains = num_domains
 
@@ -29,11 +30,9 @@ class MultiSource(Method):
         return self._num_domains or (self.data_info.num_sources if self.data_info else 1)
 
     def domains(self, batch: JointBatch) -> Tensor:
-        if batch.source_domain is None or self.num_domains < 2:
-            raise UsageError(
-                f"{type(self).__name__} needs several sources. Give the DataModule a list of them, or pass num_domains "
-                "and yield JointBatch with source_domain."
-            )
+        assert batch.source_domain is not None
+        if self.num_domains < 2:
+            raise UsageError(f"{type(self).__name__} needs several sources. With your own loader, pass num_domains.")
         return batch.source_domain
 
 
@@ -55,13 +54,15 @@ class MultiDANN(MultiSource):
         self, *, domain_weight: float = 1.0, discriminator: str = "fc256 relu fc256 relu", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.domain_weight, self.hidden_layers = domain_weight, discriminator
+        self.domain_weight = domain_weight
+        self.hidden_layers = discriminator
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         self.discriminator = Dense(self.num_features, f"{self.hidden_layers} fc{self.num_domains}")
 
     def adapt(self, batch: JointBatch) -> None:
-        domains, features = self.domains(batch), self.encoder(batch.x_source)
+        domains = self.domains(batch)
+        features = self.encoder(batch.x_source)
         source = self.source_loss(self.head(features), batch.y_source)
         domain = cross_entropy(self.discriminator(reverse_gradient(features, self.ramp)), domains)
         self.update(source + self.domain_weight * self.track("loss/domain", domain))
@@ -83,7 +84,8 @@ class MultiCORAL(MultiSource):
         self.coral_weight = coral_weight
 
     def adapt(self, batch: JointBatch) -> None:
-        domains, features = self.domains(batch), self.encoder(batch.x_source)
+        domains = self.domains(batch)
+        features = self.encoder(batch.x_source)
         source = self.source_loss(self.head(features), batch.y_source)
         features, domains = self.pooled(features, domains)
         distance = pairwise_coral(features, domains, self.num_domains)
@@ -111,7 +113,8 @@ class GroupDRO(MultiSource):
         self.register_buffer("log_shares", torch.zeros(self.num_domains))
 
     def adapt(self, batch: JointBatch) -> None:
-        domains, logits = self.domains(batch), self.head(self.encoder(batch.x_source))
+        domains = self.domains(batch)
+        logits = self.head(self.encoder(batch.x_source))
         self.source_loss(logits, batch.y_source)
         by_sample = F.cross_entropy(logits.float(), batch.y_source, reduction="none")
         by_sample, domains = self.pooled(by_sample, domains, always=True)

@@ -1,9 +1,9 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import Activations, JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import binary_entropy, one_vs_all_loss
 
 
@@ -24,21 +24,22 @@ class OVANet(Method):
     default_layers: ClassVar = {"bottleneck": ""}
     default_batch_norm = "separate"
     predicts_unknown = True
+    uses_target_outputs = False
 
-    def __init__(self, *, entropy_weight: float = 0.1, **kwargs: Any) -> None:
+    def __init__(self, *, entropy_weight: float = 0.1, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)
         self.entropy_weight = entropy_weight
         self.open_head = nn.Linear(self.num_features, 2 * self.num_classes, bias=False)
 
     def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
         with torch.no_grad():
             self.open_head.weight.copy_(nn.functional.normalize(self.open_head.weight, dim=1))
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        source = self.source_loss(self.both(self.head, f_s, f_t, only="source")[0], y_s)
-        boundaries = self.track("loss/one_vs_all", one_vs_all_loss(self.inlier_logits(f_s), y_s))
-        uncertainty = self.track("loss/entropy", binary_entropy(self.inlier_logits(f_t)))
-        self.update(source + boundaries + self.entropy_weight * uncertainty)
+        super().adapt(batch)
+
+    def penalty(self, a: Activations) -> Tensor:
+        boundaries = self.track("loss/one_vs_all", one_vs_all_loss(self.inlier_logits(a.features.source), a.y_source))
+        uncertainty = self.track("loss/entropy", binary_entropy(self.inlier_logits(a.features.target)))
+        return boundaries + self.entropy_weight * uncertainty
 
     def inlier_logits(self, features: Tensor) -> Tensor:
         outlier, inlier = self.open_head(features).float().chunk(2, dim=1)

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch
+from lightning_da.core import Activations
 from lightning_da.methods.dann import DANN
 
 
@@ -24,12 +24,14 @@ class PADA(DANN):
         renewals: How often c is renewed in the run.
     """
 
+    uses_target_outputs = True
     weights: Tensor
     mass: Tensor
 
     def __init__(self, *, temperature: float = 0.1, renewals: int = 10, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.temperature, self.renewals = temperature, renewals
+        self.temperature = temperature
+        self.renewals = renewals
         self.register_buffer("weights", torch.ones(self.num_classes))
         self.register_buffer("mass", torch.zeros(self.num_classes))
 
@@ -38,18 +40,16 @@ class PADA(DANN):
         """c by class name, with 1 for the largest. Classes that the target lacks should be near 0."""
         return dict(zip(self.class_names, self.weights.tolist(), strict=True))
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        weights = self.weights[y_s]
-        source = self.source_loss(logits_s, y_s, weights)
-        domain = self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp, weights)
-        self.update(source + self.domain_weight * domain)
-        self.recount(logits_t.detach().float())
+    def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        return super().source_loss(logits, labels, self.weights[labels])
+
+    def penalty(self, a: Activations) -> Tensor:
+        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, self.weights[a.y_source])
+        self.recount(a.outputs.target.detach().float())
+        return self.domain_weight * domain
 
     def recount(self, logits_t: Tensor) -> None:
         self.mass += self.pooled((logits_t / self.temperature).softmax(1), always=True)[0].sum(0)
-        if (self.stage_step + 1) % math.ceil(self.stage_length / self.renewals) == 0:
+        if (self.updater.stage_step + 1) % math.ceil(self.updater.stage_length / self.renewals) == 0:
             self.weights.copy_(self.mass / self.mass.max())
             self.mass.zero_()

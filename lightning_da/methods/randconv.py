@@ -1,9 +1,8 @@
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import view_consistency
 from lightning_da.networks import random_convolution
@@ -26,6 +25,7 @@ class RandConv(Method):
         kernel_sizes: The odd sides that a filter is drawn from.
     """
 
+    needs = Needs(images=True)
     uses_target = False
 
     def __init__(
@@ -34,12 +34,14 @@ class RandConv(Method):
         consistency_weight: float = 10.0,
         mix: bool = True,
         kernel_sizes: Sequence[int] = (1, 3, 5, 7),
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         if not kernel_sizes or any(side < 1 or side % 2 == 0 for side in kernel_sizes):
             raise UsageError(f"kernel_sizes is {kernel_sizes}. List odd sides, such as [1, 3, 5].")
-        self.consistency_weight, self.mix, self.kernel_sizes = consistency_weight, mix, list(kernel_sizes)
+        self.consistency_weight = consistency_weight
+        self.mix = mix
+        self.kernel_sizes = list(kernel_sizes)
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, _ = batch

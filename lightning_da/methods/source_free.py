@@ -1,8 +1,7 @@
-from typing import Any
-
 from torch import Tensor
 
-from lightning_da.core import Continued, JointBatch, batch_norms, statistics_averaged
+from lightning_da.core import Continued, JointBatch, Needs, Unpack, batch_norms, statistics_averaged
+from lightning_da.core.continued import ContinuedArguments
 from lightning_da.errors import UsageError
 from lightning_da.losses import entropy
 from lightning_da.networks import without_dropout
@@ -17,27 +16,22 @@ class AdaBN(Continued):
     the target is enough. It assumes that the target's classes are about as frequent as the source's.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    needs = Needs(batch_norm=True)
+
+    def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)
-        if not batch_norms(self.encoder, self.head):
-            raise UsageError(f"{type(self).__name__} adapts BatchNorm layers, and this network trains none.")
-        if self.source_statistics is not None:
-            raise UsageError(f"{type(self).__name__} keeps the target's statistics alone. Leave batch_norm out.")
+        _refuse_source_statistics(self)
 
     def lr_scale(self, network: str) -> float:
-        return 0.0 if self.stage else super().lr_scale(network)
+        return 0.0 if self.stage else 1.0
 
     def adapt_further(self, batch: JointBatch) -> None:
-        with statistics_averaged(self.stage_step, self.encoder, self.head):
-            uncertainty = self.target_entropy(batch.x_target)
+        with statistics_averaged(self.updater.stage_step, self.encoder, self.head):
+            uncertainty = _target_entropy(self, batch.x_target)
         self.update(uncertainty, self.head)  # At rate 0, it only counts the step.
 
-    def target_entropy(self, x_t: Tensor) -> Tensor:
-        with without_dropout(self.encoder, self.head):
-            return self.track("loss/entropy", entropy(self.head(self.encoder(x_t))).mean())
 
-
-class Tent(AdaBN):
+class Tent(Continued):
     """Test-time entropy minimisation: with the target's statistics, train BatchNorm's scales and shifts alone.
 
     Wang, Shelhamer, Liu, Olshausen and Darrell, "Tent: Fully Test-Time Adaptation by Entropy Minimization", ICLR 2021.
@@ -48,7 +42,21 @@ class Tent(AdaBN):
     statistics, so that none depends on its batch or on the order. Small batches and long runs collapse classes.
     """
 
-    lr_scale = Continued.lr_scale
+    needs = Needs(batch_norm=True)
+
+    def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
+        super().__init__(**kwargs)
+        _refuse_source_statistics(self)
 
     def adapt_further(self, batch: JointBatch) -> None:
-        self.update(self.target_entropy(batch.x_target), *batch_norms(self.encoder, self.head))
+        self.update(_target_entropy(self, batch.x_target), *batch_norms(self.encoder, self.head))
+
+
+def _refuse_source_statistics(model: Continued) -> None:
+    if model.source_statistics is not None:
+        raise UsageError(f"{type(model).__name__} keeps the target's statistics alone. Leave batch_norm out.")
+
+
+def _target_entropy(model: Continued, x_target: Tensor) -> Tensor:
+    with without_dropout(model.encoder, model.head):
+        return model.track("loss/entropy", entropy(model.head(model.encoder(x_target))).mean())

@@ -2,7 +2,7 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, statistics_held
+from lightning_da.core import Activations, JointBatch, Method, statistics_held
 from lightning_da.errors import UsageError
 from lightning_da.methods.hda import HDA
 from lightning_da.networks import class_gradient, evaluating, task_relevant
@@ -38,16 +38,18 @@ class ToAlign(HDA):
 
     def adapt(self, batch: JointBatch) -> None:
         if self.base == "hda":
-            return super().adapt(batch)
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        if self.base == "dann":
-            u_s, u_t = self.source_view(f_s, y_s, logits_s).softmax(1), logits_t.softmax(1)
+            super().adapt(batch)
         else:
-            u_s, u_t = self.positive(f_s, y_s), f_t
-        return self.update(source + self.domain_weight * self.adversarial_loss(self.discriminator, u_s, u_t, self.ramp))
+            Method.adapt(self, batch)
+
+    def penalty(self, a: Activations) -> Tensor:
+        if self.base == "dann":
+            u_source = self.source_view(a.features.source, a.y_source, a.outputs.source).softmax(1)
+            u_target = a.outputs.target.softmax(1)
+        else:
+            u_source = self.positive(a.features.source, a.y_source)
+            u_target = a.features.target
+        return self.domain_weight * self.adversarial_loss(self.discriminator, u_source, u_target, self.ramp)
 
     def source_view(self, f_s: Tensor, y_s: Tensor, logits_s: Tensor) -> Tensor:
         positive = self.positive(f_s, y_s)

@@ -2,7 +2,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from lightning_da.core import JointBatch
+from lightning_da.core import Activations
 from lightning_da.losses import domain_loss, sharedness, spread_weights
 from lightning_da.methods.dann import DANN
 
@@ -27,6 +27,7 @@ class UAN(DANN):
     default_layers: ClassVar = {"bottleneck": "fc256"}
     default_batch_norm = "separate"
     predicts_unknown = True
+    uses_target_outputs = True
 
     def __init__(
         self,
@@ -40,15 +41,12 @@ class UAN(DANN):
         self.shared_threshold = shared_threshold
         self.weigher = self.build_discriminator(discriminator)
 
-    def adapt(self, batch: JointBatch) -> None:
-        x_s, y_s, x_t = batch
-        f_s, f_t = self.both(self.encoder, x_s, x_t)
-        logits_s, logits_t = self.both(self.head, f_s, f_t)
-        source = self.source_loss(logits_s, y_s)
-        d_s, d_t = self.discriminate(self.weigher, f_s.detach(), f_t.detach(), name="weigher")
-        weights = spread_weights(-sharedness(d_s, logits_s / 10)), spread_weights(sharedness(d_t, logits_t))
-        domain = self.adversarial_loss(self.discriminator, f_s, f_t, self.ramp, *weights)
-        self.update(source + self.domain_weight * (domain + self.track("loss/weigher", domain_loss(d_s, d_t))))
+    def penalty(self, a: Activations) -> Tensor:
+        d = self.discriminate(self.weigher, a.features.source.detach(), a.features.target.detach(), name="weigher")
+        source_weights = spread_weights(-sharedness(d.source, a.outputs.source / 10))
+        target_weights = spread_weights(sharedness(d.target, a.outputs.target))
+        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, source_weights, target_weights)
+        return self.domain_weight * (domain + self.track("loss/weigher", domain_loss(*d)))
 
     def unknown_odds(self, features: Tensor, logits: Tensor) -> Tensor:
         # The factor only spreads the reported confidence.

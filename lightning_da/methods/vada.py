@@ -3,7 +3,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import domain_loss, entropy, kl_divergence
 from lightning_da.networks import Snapshot
 
@@ -40,19 +40,23 @@ class VADA(Method):
         radius: float | None = None,
         average_decay: float = 0.998,
         discriminator: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.domain_weight, self.source_weight, self.target_weight = domain_weight, source_weight, target_weight
-        self.radius, self.average_decay = radius, average_decay
+        self.domain_weight = domain_weight
+        self.source_weight = source_weight
+        self.target_weight = target_weight
+        self.radius = radius
+        self.average_decay = average_decay
         width = self.num_features // len(self.models())
         self.discriminators = nn.ModuleList(self.build_discriminator(discriminator, width) for _ in self.models())
-        self.average_encoder, self.average_head = Snapshot(self.encoder), Snapshot(self.head)
+        self.average_encoder = Snapshot(self.encoder)
+        self.average_head = Snapshot(self.head)
 
     def models(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.encoder, self.head)]
 
-    def deployed(self) -> tuple[nn.Module, nn.Module]:
+    def inference_networks(self) -> tuple[nn.Module, nn.Module]:
         return self.average_encoder.network, self.average_head.network
 
     def adapt(self, batch: JointBatch) -> None:
@@ -110,16 +114,19 @@ class DIRTT(VADA):
     ) -> None:
         super().__init__(**kwargs)
         self.stage_boundaries = (pretrain_fraction,)
-        self.teacher_weight, self.teacher_renewals = teacher_weight, teacher_renewals
-        self.teacher_encoder, self.teacher_head = Snapshot(self.encoder), Snapshot(self.head)
+        self.teacher_weight = teacher_weight
+        self.teacher_renewals = teacher_renewals
+        self.teacher_encoder = Snapshot(self.encoder)
+        self.teacher_head = Snapshot(self.head)
 
     def adapt(self, batch: JointBatch) -> None:
         if self.stage == 0:
             return super().adapt(batch)
-        if self.stage_step % math.ceil(self.stage_length / self.teacher_renewals) == 0:
+        if self.updater.stage_step % math.ceil(self.updater.stage_length / self.teacher_renewals) == 0:
             self.teacher_encoder.take(self.average_encoder.network)
             self.teacher_head.take(self.average_head.network)
-        x_t, network = batch.x_target, nn.Sequential(self.encoder, self.head)
+        x_t = batch.x_target
+        network = nn.Sequential(self.encoder, self.head)
         logits = network(x_t)
         self.track("train/diversity", entropy(logits.float().log_softmax(1).logsumexp(0)))
         drift = self.track("loss/teacher", kl_divergence(self.teacher_head(self.teacher_encoder(x_t)), logits))

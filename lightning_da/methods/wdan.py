@@ -1,14 +1,13 @@
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import cross_entropy, weighted_mmd
-from lightning_da.methods.matching import Activations, Matching
 
 
-class WDAN(Matching):
+class WDAN(Method):
     """Weighted DAN: give the source the target's class frequencies before matching.
 
     Yan et al., "Mind the Class Weight Bias: Weighted Maximum Mean Discrepancy for Unsupervised Domain Adaptation",
@@ -30,14 +29,17 @@ class WDAN(Matching):
     counts: Tensor
 
     def __init__(
-        self, *, mmd_weight: float = 0.4, pseudo_label_weight: float = 0.0, recount_samples: int = 1000, **kwargs: Any
+        self,
+        *,
+        mmd_weight: float = 0.4,
+        pseudo_label_weight: float = 0.0,
+        recount_samples: int = 1000,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.mmd_weight, self.pseudo_label_weight, self.recount_samples = (
-            mmd_weight,
-            pseudo_label_weight,
-            recount_samples,
-        )
+        self.mmd_weight = mmd_weight
+        self.pseudo_label_weight = pseudo_label_weight
+        self.recount_samples = recount_samples
         self.register_buffer("alpha", torch.ones(self.num_classes))
         self.register_buffer("counts", torch.ones(2, self.num_classes))
 
@@ -46,18 +48,19 @@ class WDAN(Matching):
         """α by class name."""
         return dict(zip(self.class_names, self.alpha.tolist(), strict=True))
 
-    def penalty(self, batch: Activations) -> Tensor:
-        predictions = batch.logits_t.argmax(1)
-        distance = self.track("loss/mmd", weighted_mmd(batch.f_s, batch.f_t, self.alpha[batch.y_s]))
-        pseudo = self.track("loss/pseudo_label", cross_entropy(batch.logits_t, predictions))
-        self.recount(batch.y_s, predictions)
+    def penalty(self, a: Activations) -> Tensor:
+        source, target, y_source, logits_t = self.pooled(*a.features, a.y_source, a.outputs.target)
+        predictions = logits_t.argmax(1)
+        distance = self.track("loss/mmd", weighted_mmd(source, target, self.alpha[y_source]))
+        pseudo = self.track("loss/pseudo_label", cross_entropy(logits_t, predictions))
+        self.recount(y_source, predictions)
         return self.mmd_weight * self.ramp * distance + self.pseudo_label_weight * pseudo
 
     def recount(self, y_s: Tensor, predictions: Tensor) -> None:
         seen = (y_s, predictions) if self.gather_statistics else self.pooled(y_s, predictions, always=True)
         for counts, classes in zip(self.counts, seen, strict=True):
             counts.index_add_(0, classes, counts.new_ones(len(classes)))
-        if (self.stage_step + 1) % math.ceil(self.recount_samples / len(seen[1])) == 0:
+        if (self.updater.stage_step + 1) % math.ceil(self.recount_samples / len(seen[1])) == 0:
             source_shares, target_shares = self.counts / self.counts.sum(1, keepdim=True)
             self.alpha.copy_(target_shares / source_shares)
             self.counts[1] = 1  # The source's counts run on, since its labels do not change.

@@ -1,8 +1,6 @@
-from typing import Any
-
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import gradient_penalty, wasserstein_distance
 
 
@@ -32,14 +30,17 @@ class WDGRL(Method):
         penalty_weight: float = 10.0,
         critic: str = "fc100 relu",
         critic_lr_scale: float = 1.0,
-        **kwargs: Any,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
-        self.distance_weight, self.critic_steps, self.penalty_weight = distance_weight, critic_steps, penalty_weight
-        self.critic, self.critic_lr_scale = self.build_discriminator(critic), critic_lr_scale
+        self.distance_weight = distance_weight
+        self.critic_steps = critic_steps
+        self.penalty_weight = penalty_weight
+        self.critic = self.build_discriminator(critic)
+        self.critic_lr_scale = critic_lr_scale
 
     def lr_scale(self, network: str) -> float:
-        return self.critic_lr_scale if network == "critic" else super().lr_scale(network)
+        return self.critic_lr_scale if network == "critic" else 1.0
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch

@@ -56,18 +56,24 @@ class AdaptationCLI(LightningCLI):
         parser.add_lightning_class_args(LightningDataModule, "data", subclass_mode=True)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        self.command_parser = parser
         # The link only spares the user the argument. `_build_model` reads the count, unless a checkpoint has it:
         # data to predict on need not have a source.
         parser.link_arguments("data", "model.init_args.num_classes", lambda data: None, apply_on="instantiate")
         if self.command == "predict":
             parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
 
-    def _parse_ckpt_path(self) -> None:
-        """Disabled: it would hand a checkpoint's contents to the parser, which imports and builds what they name."""
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        super().parse_arguments(parser, args)
+        # LightningCLI would now hand that checkpoint's contents to the parser, which builds whatever they name.
+        self.checkpoint = self.settings.pop("ckpt_path", None)
 
     def before_instantiate_classes(self) -> None:
-        settings, trainer = self.settings, self.settings.trainer
-        if not settings.get("ckpt_path"):
+        settings = self.settings
+        trainer = settings.trainer
+        if self.command:
+            settings.ckpt_path = self.checkpoint
+        if not self.checkpoint:
             if self.command not in ("fit", None):
                 raise UsageError(f"{self.command} needs a trained model. Pass --ckpt_path.")
             if not settings.get("model"):
@@ -82,11 +88,10 @@ class AdaptationCLI(LightningCLI):
             trainer.logger, self.save_config_callback = False, None
 
     def instantiate_classes(self) -> None:
-        parser, settings = self._parser(self.command), self.settings
-        without_model = settings.clone()
+        without_model = self.settings.clone()
         without_model.pop("model", None)
         try:
-            built = parser.instantiate_classes(without_model)
+            built = self.command_parser.instantiate_classes(without_model)
             self.config_init = Namespace(**{self.command: built}) if self.command else built
             self.datamodule = built.data
             self.model = self._build_model()
@@ -100,7 +105,7 @@ class AdaptationCLI(LightningCLI):
             extra.append(lightning_da.callbacks.PredictionWriter(self.settings.out))
         elif self.command == "fit" and self.settings.trainer.enable_checkpointing is not False:
             extra.append(lightning_da.callbacks.LastCheckpoint())
-        given = self._get(self.config_init, "trainer.callbacks") or []
+        given = (self.config_init[self.command] if self.command else self.config_init).trainer.callbacks or []
         has_bar = any(isinstance(callback, ProgressBar) for callback in (given if isinstance(given, list) else [given]))
         if self.settings.trainer.enable_progress_bar is not False and not has_bar:
             extra.append(TQDMProgressBar())  # The default bar counts "Epoch 0/-2" in a run limited by steps.
@@ -108,10 +113,12 @@ class AdaptationCLI(LightningCLI):
         return super().instantiate_trainer(**kwargs)
 
     def _build_model(self) -> Method:
-        chosen, checkpoint = self.settings.get("model"), self.settings.get("ckpt_path")
+        chosen = self.settings.get("model")
+        checkpoint = self.checkpoint
         if not chosen:
             return load(checkpoint)
-        method, given = resolve_name(chosen.class_path), chosen.init_args
+        method = resolve_name(chosen.class_path)
+        given = chosen.init_args
         given.pop("num_classes", None)
         if not checkpoint and given.backbone is None:
             given.backbone = getattr(self.datamodule, "default_backbone", None)
@@ -133,13 +140,13 @@ class AdaptationCLI(LightningCLI):
             raise UsageError(f"{checkpoint} is of {type(model).__name__}, not {method.__name__}. Leave --model out.")
         return model
 
-    def _prepare_subcommand_kwargs(self, subcommand: str) -> dict[str, Any]:
-        arguments = super()._prepare_subcommand_kwargs(subcommand) | {"weights_only": True}
-        if subcommand != "fit":  # `load` has restored all that these need.
-            arguments["ckpt_path"] = None
-        if subcommand == "predict":
-            arguments["return_predictions"] = False
-        return arguments
+    def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        self.trainer.fit(model, datamodule, ckpt_path=self.checkpoint, weights_only=True)
+
+    # `load` has restored all that the other commands need.
+
+    def predict(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        self.trainer.predict(model, datamodule, return_predictions=False)
 
     def validate(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
         _print_scores(self.trainer.validate(model, datamodule, verbose=False))

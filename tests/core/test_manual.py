@@ -49,7 +49,7 @@ def test_rates_follow_the_schedule_once_per_batch(options, expected):
     assert [step["head"] for step in rates.results] == pytest.approx(expected)
     assert [10 * step["backbone"] for step in rates.results] == pytest.approx(expected)
     runner.save_checkpoint("model.ckpt")
-    assert load("model.ckpt").backbone_lr_scale == 0.1
+    assert load("model.ckpt").hparams.backbone_lr_scale == 0.1
 
 
 @pytest.mark.parametrize("scaled", [False, True])

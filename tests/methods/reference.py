@@ -67,7 +67,7 @@ def assert_matches_loop(method, iteration, progress=lambda step: step / STEPS, i
     for step, batch in enumerate(batches):
         loop.progress = progress(step)
         # The same random numbers, for a loop that draws them in the same order.
-        with seeded(twin._seed, 0, step):
+        with seeded(twin.updater.seed, 0, step):
             iteration(loop, twin, step, *batch)
     ours, theirs = ({k: v for k, v in m.state_dict().items() if not k.startswith(ignore)} for m in (model, twin))
     assert_same_state(ours, theirs, rtol=1e-4, atol=atol)

@@ -1,5 +1,6 @@
 """What every exported method must do. A new method is tested by being exported."""
 
+import inspect
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import MixStyle, RandConv, load
+from lightning_da import Method, RandConv, load
+from lightning_da.core import SharedArguments
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
 from tests.methods.needs import backbone_for, blobs_for, data_for, loader_for, own_backbone, plain_options, small_for
@@ -35,6 +37,13 @@ def test_fit_validate_test_and_predict(method):
     accuracy = runner.test(model, data, verbose=False)[0]["test/target_accuracy"]
     assert accuracy == pytest.approx((expected.argmax(1) == y).float().mean())
     torch.testing.assert_close(torch.cat([outputs.logits for outputs in runner.predict(model, data)]), expected)
+
+
+def test_the_class_is_shallow_and_shows_every_argument(method):
+    assert sum(issubclass(base, Method) for base in method.__mro__[1:]) <= 2
+    parameters = inspect.signature(method).parameters
+    assert SharedArguments.__annotations__.keys() == inspect.signature(Method).parameters.keys() <= parameters.keys()
+    assert "kwargs" not in parameters
 
 
 def test_one_batch_is_one_step(method):
@@ -129,7 +138,7 @@ def test_cached_features_train_as_the_frozen_backbone_does(method):
         trainer(max_steps=4, limit_val_batches=0).fit(model, source)
         return model
 
-    if method in (RandConv, MixStyle):
+    if method.needs.images:
         with pytest.raises(UsageError, match="frozen"):
             train(data_for(method))
         return

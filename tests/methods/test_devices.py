@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lightning_da import DANN, MCD, VADA, load
-from lightning_da.core.manual import ManualModule
+from lightning_da.core.updater import Updater
 from tests.methods.needs import data_for, small_for
 from tests.toys import METHODS, assert_same_state, blob_data, plain_backbone, small, trainer
 
@@ -26,21 +26,20 @@ class NoBlockingUploads(TorchDispatchMode):
 
 def step_on_meta(method, monkeypatch, **options):
     data, model = (
-        data_for(method, **({} if method.__name__ == "FineTune" else {"labels_per_class": 1})),
+        data_for(method, **({} if method.needs.target_labels else {"labels_per_class": 1})),
         small_for(method, **options),
     )
     trainer(max_steps=2, limit_val_batches=0).fit(model, data)
     batch, autocast, updates = next(iter(data.train_dataloader())).to(torch.device("meta")), torch.autocast, []
     monkeypatch.setattr(torch, "autocast", lambda device, *args, **kwargs: autocast("cpu", *args, **kwargs))
-    monkeypatch.setattr(
-        ManualModule, "update", lambda _, loss, *networks: updates.append(loss.backward(retain_graph=True))
-    )
+    monkeypatch.setattr(Updater, "update", lambda _, loss, networks: updates.append(loss.backward(retain_graph=True)))
     model.to("meta")
     # Some renew their state at intervals.
     for stage, step in product(range(len(model.stage_boundaries) + 1), (0, 1, 124)):
-        model.stage, model.stage_step, model.progress, before = stage, step, 0.5, len(updates)
+        vars(model.updater).update(stage=stage, stage_step=step, progress=0.5)
+        before = len(updates)
         with NoBlockingUploads():
-            model.run_updates(batch)
+            model.train_on(batch)
         assert len(updates) > before
 
 

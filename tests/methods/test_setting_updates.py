@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from lightning_da import PADA, UAN, AdversarialAugmentation, GroupDRO, MixStyle, MultiCORAL, MultiDANN, OVANet, RandConv
+from lightning_da.core.inputs import size_networks
 from lightning_da.core.randomness import seeded
 from lightning_da.errors import UsageError
 from tests.methods.needs import backbone_for, blobs_for, loader_for
@@ -84,13 +85,13 @@ def assert_matches_source_loop(method, iteration, **options):
     """`iteration(loop, model, step, x, y)`, where a sample's source is the parity of its row."""
     model = method(backbone=backbone_for(method), num_classes=3, bottleneck="fc8", head="", lr=0.1, **options)
     batches = [(x, y, x) for x, y in (blobs_for(method, 10, seed=step).tensors for step in range(STEPS))]
-    model._size_networks(tuple(batches[0][0].shape[1:]))
+    size_networks(model, tuple(batches[0][0].shape[1:]))
     twin = deepcopy(model)
     trainer(max_epochs=1).fit(model, loader_for(method, batches))
     loop = Loop(twin)
     for step, (x, y, _) in enumerate(batches):
         loop.progress = step / STEPS
-        with seeded(twin._seed, 0, step):
+        with seeded(twin.updater.seed, 0, step):
             iteration(loop, twin, step, x, y)
     assert_same_state(dict(model.named_parameters()), dict(twin.named_parameters()), rtol=1e-4, atol=1e-5)
 

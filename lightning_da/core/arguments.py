@@ -1,0 +1,66 @@
+"""Shows the arguments that all methods share on each of them, although each passes them on as `**kwargs`."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from torch import nn
+from torch.optim import Optimizer
+
+OptimizerChoice = Literal["nesterov", "sgd", "adam", "adamw"] | Callable[[Iterable], Optimizer]
+ScheduleChoice = Literal["inverse", "cosine", "constant"] | Callable[[float], float]
+
+
+class SharedArguments(TypedDict, total=False):
+    """`Method`'s signature in the form that an IDE and a type checker follow through `**kwargs`."""
+
+    backbone: str | nn.Module | None
+    num_classes: int | None
+    pretrained: bool
+    frozen_backbone: bool
+    num_features: int | None
+    image_size: int | tuple[int, int] | None
+    bottleneck: str | None
+    head: str | None
+    batch_norm: Literal["joint", "separate"] | None
+    optimizer: OptimizerChoice
+    lr: float
+    backbone_lr_scale: float | None
+    momentum: float
+    weight_decay: float
+    schedule: ScheduleChoice
+    schedule_steps: int | None
+    max_grad_norm: float | None
+    target_losses: dict[str, float] | None
+    labelled_weight: float | None
+    unknown_threshold: float | None
+    gather_statistics: bool
+    compile_networks: bool
+
+
+if TYPE_CHECKING:
+    from typing import Unpack as Unpack
+else:
+
+    class Unpack:
+        """The command line's parser would take the arguments from the TypedDict, which has no defaults or help."""
+
+        def __class_getitem__(cls, arguments: type) -> Any:
+            return Any
+
+
+def full_signature(cls: type) -> inspect.Signature:
+    """The class's own arguments, and then those of each class that it passes `**kwargs` to."""
+    parameters: dict[str, inspect.Parameter] = {}
+    for base in cls.__mro__:
+        if "__init__" not in vars(base):
+            continue
+        _, *own = inspect.signature(vars(base)["__init__"]).parameters.values()
+        for parameter in own:
+            if parameter.kind is not parameter.VAR_KEYWORD and (
+                base is cls or parameter.kind is parameter.KEYWORD_ONLY
+            ):
+                parameters.setdefault(parameter.name, parameter)
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
+            break
+    return inspect.Signature(list(parameters.values()))
