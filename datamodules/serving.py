@@ -101,7 +101,7 @@ class Serving:
         whole = model is not None and model.trains_on_whole_sets
         one_pass = sum(map(len, sources or targets)) // (data.batch_size * world_size)
         # Another model may take several steps per batch, so only ours can say where the stream stands.
-        first = partial(getattr, data.trainer, "global_step") if model else None
+        first = partial(getattr, model, "batches_done") if model else None
         steps = Counter(1 if whole else data.steps_per_epoch or max(one_pass, _SHORTEST_EPOCH), first)
         batches = (WholeSets if whole else JointBatches)(
             sources, targets, labelled, data.batch_size, data.seed, rank, world_size, self._extracts

@@ -24,12 +24,16 @@ class SharedArguments(TypedDict, total=False):
     head: str | None
     batch_norm: Literal["joint", "separate"] | None
     optimizer: OptimizerChoice
-    lr: float
+    lr: float | None
     backbone_lr_scale: float | None
-    momentum: float
-    weight_decay: float
-    schedule: ScheduleChoice
+    layer_decay: float | None
+    momentum: float | None
+    weight_decay: float | None
+    decay_norms: bool | None
+    schedule: ScheduleChoice | None
     schedule_steps: int | None
+    warmup_steps: int
+    accumulate_batches: int
     max_grad_norm: float | None
     target_losses: dict[str, float] | None
     labelled_weight: float | None

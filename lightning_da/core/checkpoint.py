@@ -36,7 +36,13 @@ def save(model: "Method", checkpoint: dict[str, Any]) -> None:
             raise NonFiniteError(f"Training stopped: {name} is not finite at step {model.global_step}. {ADVICE}")
     write_state(model, checkpoint)
     # The weights are in the checkpoint, so whoever opens it needs no download.
-    resolved = {"pretrained": False, "backbone_lr_scale": model.updater.recipe.backbone_lr_scale}
+    recipe = model.updater.recipe
+    resolved = {
+        "pretrained": False,
+        "lr": recipe.base_lr,
+        "backbone_lr_scale": recipe.backbone_lr_scale,
+        "decay_norms": recipe.decay_norms,
+    }
     checkpoint[_ARGUMENTS] = {**model.hparams, **resolved}
 
 
@@ -67,6 +73,11 @@ def read_state(model: "Method", checkpoint: dict[str, Any]) -> None:
     model.preprocess.image = replace(model.preprocess.image, crop=header["crops"])
     if header["data"]:
         adopt_data_info(model, DataInfo.from_dict(header["data"]))
+
+    if (
+        "optimizer_states" in checkpoint and model._trainer is not None
+    ):  # The stored optimizer's groups follow this setting.
+        model.updater.recipe.decay_norms = stored_arguments(checkpoint)["decay_norms"]
 
     state = checkpoint["run_state"]
     model.updater.seed = state["seed"]
@@ -124,9 +135,13 @@ def check_arguments(arguments: dict[str, Any]) -> None:
 
 
 def _migrate_format_1(checkpoint: dict[str, Any]) -> None:
-    """Its models crop images and decode them by type, and its subspace methods hold training rows."""
+    """Its models crop images and decode them by type, decay all weights, and may hold training rows."""
     header = checkpoint[_HEADER]
     header.update(format=2, crops=True)
+    arguments = checkpoint[_ARGUMENTS]
+    arguments["decay_norms"] = True
+    if "optimizer" not in arguments:  # The user's own function had the settings, and these were never used.
+        arguments.update(lr=None, momentum=None, weight_decay=None)
     if header["data"] and header["data"]["image"]:
         header["data"]["image"].update(crop=True, decode_by_type=True)
     if solution := checkpoint["run_state"].get("solution"):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightning_da.core.batch import JointBatch, to_device
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
+from lightning_da.core.randomness import seeded
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import Preprocess, evaluating
 
@@ -40,11 +41,19 @@ def adopt_data_info(model: "Method", info: DataInfo) -> None:
     model.preprocess = Preprocess(info.image or model.preprocess.image, info.standardizer()).to(model.device)
 
 
+def encoder_input_shape(model: "Method") -> tuple[int, ...]:
+    """The shape of one sample of the model's data, once it is prepared."""
+    assert model.data_info is not None
+    if model.frozen is not None:
+        return (model.backbone_features,)
+    return tuple(model.prepare(to_device(model.data_info.blank(1), model.device)).shape[1:])
+
+
 def size_networks(model: "Method", shape: tuple[int, ...]) -> None:
     """Build the networks that depend on the shape of the encoder's inputs."""
     model.input_shape = shape
-    # On a stream of their own, so that the first batch's dropout is the same with and without them.
-    with torch.random.fork_rng(devices=[]):
+    # On a stream of their own, so that they are the same whenever they are built, and disturb no other draw.
+    with seeded(model.updater.seed, 0, 0):
         model.build_for_inputs(shape)
     model.to(model.device)
 

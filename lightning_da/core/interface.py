@@ -98,5 +98,9 @@ class DataConsumer(Protocol):
     uses_target: bool
     trains_on_whole_sets: bool
 
+    @property
+    def batches_done(self) -> int:
+        """Where the stream of training batches stands."""
+
     def feature_extractor(self) -> FeatureExtractor | None:
         """The frozen backbone, if features can be computed once in advance."""

@@ -24,8 +24,8 @@ from lightning_da.core.needs import Needs
 from lightning_da.core.optimizers import Recipe
 from lightning_da.core.resuming import forget_foreign_paths
 from lightning_da.core.sync_batch_norm import sync_new_layers
-from lightning_da.core.trainer_checks import is_handing_back, prepare_to_fit
-from lightning_da.core.updater import Updater
+from lightning_da.core.trainer_checks import averages_weights, is_handing_back, prepare_to_fit
+from lightning_da.core.updater import Updater, cannot_accumulate
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import (
     BUILT_IN,
@@ -63,15 +63,19 @@ class Method(LightningModule):
         batch_norm: "joint" passes both domains through the network as one batch, so that they share BatchNorm
             statistics. "separate" normalises each domain by its own, in training and afterwards. Default: as in the
             method's paper.
-        optimizer: SGD with Nesterov or plain momentum, Adam, AdamW, or a function from parameter groups to an
-            optimizer, whose own settings then replace `lr`, `momentum` and `weight_decay`.
-        lr: Learning rate of new layers.
-        backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 0.1 if it is a pretrained timm model,
-            otherwise 1.
-        momentum: SGD's momentum, or Adam's first beta.
-        weight_decay: Applied to all parameters.
-        schedule: How the rate decays: a name, or a function from progress in [0, 1] to a factor.
+        optimizer: SGD with Nesterov or plain momentum, Adam, AdamW, or an optimizer's class or any function from
+            parameter groups to one. That keeps its own `lr`, `momentum` and `weight_decay`, unless they are given here.
+        lr: Learning rate of new layers. Default: 0.01 for SGD, and 0.001 for Adam and AdamW.
+        backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 1, but 0.1 if it is a pretrained timm
+            model, or 0.02 for such a model at Adam's default rate.
+        layer_decay: Each of the backbone's blocks learns at this share of the next one's rate, such as 0.75.
+        momentum: SGD's momentum, or Adam's first beta. Default: 0.9.
+        weight_decay: Default: 0.0005.
+        decay_norms: Whether the weight decay also applies to biases and norms. Default: yes, except with "adamw".
+        schedule: How the rate decays: a name, or a function from progress in [0, 1] to a factor. Default: "inverse".
         schedule_steps: The number of steps that schedules, ramps and stages span. Default: the whole run.
+        warmup_steps: The rate rises from zero over so many steps at the start of each stage.
+        accumulate_batches: One step averages the gradients of so many batches. It needs a method with one update.
         max_grad_norm: Clip the gradient of each update to this norm.
         target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
             {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
@@ -93,6 +97,8 @@ class Method(LightningModule):
     uses_target = True
     #: Whether `penalty` reads the target's logits. If not, they are computed only where BatchNorm needs them.
     uses_target_outputs = True
+    #: Whether `adapt` calls `update` more than once.
+    has_several_updates = False
     #: Whether a training batch should hold all samples of both sides, as a frozen backbone's features.
     trains_on_whole_sets = False
     #: Whether the logits have a last column for "unknown".
@@ -126,12 +132,16 @@ class Method(LightningModule):
         head: str | None = None,
         batch_norm: Literal["joint", "separate"] | None = None,
         optimizer: OptimizerChoice = "nesterov",
-        lr: float = 0.01,
+        lr: float | None = None,
         backbone_lr_scale: float | None = None,
-        momentum: float = 0.9,
-        weight_decay: float = 5e-4,
-        schedule: ScheduleChoice = "inverse",
+        layer_decay: float | None = None,
+        momentum: float | None = None,
+        weight_decay: float | None = None,
+        decay_norms: bool | None = None,
+        schedule: ScheduleChoice | None = None,
         schedule_steps: int | None = None,
+        warmup_steps: int = 0,
+        accumulate_batches: int = 1,
         max_grad_norm: float | None = None,
         target_losses: dict[str, float] | None = None,
         labelled_weight: float | None = None,
@@ -144,10 +154,23 @@ class Method(LightningModule):
         backbone = "resnet50.tv_in1k" if backbone is None else backbone
         # Objects stay out, so that a checkpoint holds plain data and opens without running code.
         objects = {"backbone": backbone, "optimizer": optimizer, "schedule": schedule}
-        self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str)])
+        self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str | None)])
         recipe = Recipe(
-            optimizer, lr, backbone_lr_scale, momentum, weight_decay, schedule, schedule_steps, max_grad_norm
+            optimizer=optimizer,
+            lr=lr,
+            backbone_lr_scale=backbone_lr_scale,
+            layer_decay=layer_decay,
+            momentum=momentum,
+            weight_decay=weight_decay,
+            decay_norms=decay_norms,
+            schedule=schedule,
+            schedule_steps=schedule_steps,
+            warmup_steps=warmup_steps,
+            accumulate_batches=accumulate_batches,
+            max_grad_norm=max_grad_norm,
         )
+        if accumulate_batches > 1 and self.has_several_updates:
+            raise cannot_accumulate(self)
         self.updater = Updater(self, recipe)
         self._evaluation = Evaluation(self)
 
@@ -411,10 +434,26 @@ class Method(LightningModule):
 
     # Lightning's hooks
 
+    @property
+    def lr(self) -> float | None:
+        """The rate of new layers, which Lightning's `lr_find` sets."""
+        return self.updater.recipe.base_lr
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self.updater.recipe.lr = value
+
+    @property
+    def batches_done(self) -> int:
+        """Where a DataModule's stream of batches stands."""
+        return self.updater.batches_done
+
     def configure_callbacks(self) -> list[Any]:
         # The only hook before Lightning's own check, whose advice does not apply here.
         if self.trainer.state.fn == "fit":
-            prepare_to_fit(self.trainer)
+            prepare_to_fit(self.trainer, self)
+            if averages_weights(self.trainer):  # Such a callback copies the model before its `setup`.
+                self.setup("fit")
         return []
 
     def setup(self, stage: str) -> None:
@@ -425,17 +464,23 @@ class Method(LightningModule):
         data = getattr(self.trainer, "datamodule", None)
         if self.data_info is None and isinstance(data, DataProvider):
             inputs.meet_data(self, data)
+        if stage == "fit" and self.input_shape is None and isinstance(data, DataProvider):
+            inputs.size_networks(self, inputs.encoder_input_shape(self))
         if self.trainer.world_size > 1 and has_lazy_layers(self):
             raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
 
     def configure_optimizers(self) -> Any:
         return self.updater.recipe.build_optimizer(self)
 
-    def training_step(self, batch: Any, batch_idx: int) -> None:
+    def on_fit_start(self) -> None:
+        self.updater.meet_optimizer()
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         if self.updater.is_new_fit():
             self._start_fit()
-        with self.updater.step():
+        with self.updater.step(batch_idx):
             self.train_on(JointBatch.of(batch))
+        return self.updater.loss
 
     def train_on(self, batch: JointBatch) -> None:
         """One step on a batch of raw inputs."""
@@ -504,11 +549,12 @@ class Method(LightningModule):
         self.frozen = Frozen(backbone.network) if is_frozen else None
         parts = OrderedDict() if is_frozen else OrderedDict(backbone=backbone.network)
         parts["bottleneck"] = neck = Dense(backbone.num_features, self.layers["bottleneck"])
+        self.backbone_features = backbone.num_features
         self.num_features = neck.out_features
         self._papers_head = None if chosen else backbone.head
         pretrained = backbone.network if backbone.pretrained else None
         self.encoder, self.head = self.build_model(nn.Sequential(parts), pretrained)
-        self.updater.recipe.default_backbone_lr_scale(0.1 if backbone.pretrained else 1.0)
+        self.updater.recipe.suit_backbone(backbone.pretrained)
 
     def _take_over(self, trained: "Method") -> None:
         self.preprocess = trained.preprocess
@@ -516,11 +562,13 @@ class Method(LightningModule):
         self.encoder, self.head = trained.inference_networks()
         self.data_info = trained.data_info
         self.num_classes = trained.num_classes
+        self.backbone_features = trained.backbone_features
         self.num_features = trained.num_features
         self.input_shape = trained.input_shape
         for parameter in (*self.encoder.parameters(), *self.head.parameters()):
             parameter.requires_grad = True  # An averaged model's were frozen.
-        self.updater.recipe.default_backbone_lr_scale(trained.updater.recipe.share_of_lr("backbone"))
+        if self.updater.recipe.backbone_lr_scale is None:
+            self.updater.recipe.backbone_lr_scale = trained.updater.recipe.backbone_lr_scale
 
     def _start_fit(self) -> None:
         self.updater.start_fit()

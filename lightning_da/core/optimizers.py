@@ -1,4 +1,4 @@
-"""Builds the one optimizer, which has a named parameter group per network."""
+"""Builds the one optimizer that a method's arguments ask for."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,22 +8,17 @@ from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice
+from lightning_da.core.parameter_groups import parameter_groups
 from lightning_da.core.schedules import SCHEDULES
 from lightning_da.errors import UsageError
-from lightning_da.networks import Frozen
 
-OPTIMIZERS = ("nesterov", "sgd", "adam", "adamw")
-
-
-def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
-    """Group parameters by network. An optimizer skips those without a gradient, so each network steps alone."""
-    # Other parameters without gradients are kept, in case the user thaws them later.
-    frozen = {p for network in module.modules() if isinstance(network, Frozen) for p in network.parameters()}
-    groups: dict[str, list[nn.Parameter]] = {}
-    for path, parameter in module.named_parameters():
-        if parameter not in frozen:
-            groups.setdefault("backbone" if ".backbone." in path else path.split(".")[0], []).append(parameter)
-    return [{"name": name, "params": parameters} for name, parameters in groups.items()]
+#: Each named optimizer's default rate.
+OPTIMIZERS = {"nesterov": 0.01, "sgd": 0.01, "adam": 0.001, "adamw": 0.001}
+_MOMENTUM = 0.9
+_WEIGHT_DECAY = 5e-4
+_PRETRAINED_SHARE = 0.1
+# Adam's steps have the size of its rate whatever the gradient, and pretrained weights stand about this much.
+_PRETRAINED_ADAM_LR = 2e-5
 
 
 @dataclass
@@ -31,67 +26,112 @@ class Recipe:
     """The optimizer and the schedule that a method's arguments ask for. `Method` describes each."""
 
     optimizer: OptimizerChoice
-    lr: float
+    lr: float | None
     backbone_lr_scale: float | None
-    momentum: float
-    weight_decay: float
-    schedule: ScheduleChoice
+    layer_decay: float | None
+    momentum: float | None
+    weight_decay: float | None
+    decay_norms: bool | None
+    schedule: ScheduleChoice | None
     schedule_steps: int | None
+    warmup_steps: int
+    accumulate_batches: int
     max_grad_norm: float | None
 
     def __post_init__(self) -> None:
         for value, choices in ((self.optimizer, OPTIMIZERS), (self.schedule, SCHEDULES)):
             if isinstance(value, str) and value not in choices:
                 raise UsageError(f"Unknown optimizer or schedule {value!r}. Choose from {', '.join(choices)}.")
-        for name, value in vars(self).items():
-            if isinstance(value, int | float) and value < 0:
-                raise UsageError(f"{name} is {value}, but the optimizer's settings cannot be negative.")
+        for name, setting in vars(self).items():
+            if isinstance(setting, int | float) and setting < 0:
+                raise UsageError(f"{name} is {setting}, but the optimizer's settings cannot be negative.")
+        if self.accumulate_batches < 1 or not 0 < (1 if self.layer_decay is None else self.layer_decay) <= 1:
+            raise UsageError("accumulate_batches must be at least 1, and layer_decay above 0 and at most 1.")
+        if self.decay_norms is None:
+            self.decay_norms = self.optimizer != "adamw"
 
-    def default_backbone_lr_scale(self, scale: float) -> None:
-        if self.backbone_lr_scale is None:
-            self.backbone_lr_scale = scale
+    @property
+    def base_lr(self) -> float | None:
+        """The rate of new layers. None leaves it to the user's own optimizer."""
+        return OPTIMIZERS[self.optimizer] if self.lr is None and isinstance(self.optimizer, str) else self.lr
 
-    def share_of_lr(self, network: str) -> float:
-        return self.backbone_lr_scale if network == "backbone" and self.backbone_lr_scale is not None else 1.0
+    @property
+    def has_schedule(self) -> bool:
+        """Whether the user has asked for a schedule of ours."""
+        return self.schedule not in (None, "inverse") or self.warmup_steps > 0
 
-    def decay(self, progress: float) -> float:
-        schedule = SCHEDULES[self.schedule] if isinstance(self.schedule, str) else self.schedule
-        return schedule(progress)
+    def suit_backbone(self, is_pretrained: bool) -> None:
+        """Choose the backbone's share of the rate, unless the user has."""
+        if self.backbone_lr_scale is not None:
+            return
+        if not is_pretrained:
+            self.backbone_lr_scale = 1.0
+        elif self.lr is None and self.optimizer in ("adam", "adamw"):
+            self.backbone_lr_scale = _PRETRAINED_ADAM_LR / OPTIMIZERS["adam"]
+        else:
+            self.backbone_lr_scale = _PRETRAINED_SHARE
+
+    def share_of_lr(self, group: dict[str, Any]) -> float:
+        is_backbone = group["name"].partition(".")[0] == "backbone" and self.backbone_lr_scale is not None
+        share: Any = self.backbone_lr_scale if is_backbone else 1.0
+        return share * group.get("layer_share", 1.0)
+
+    def factor(self, progress: float, step: int) -> float:
+        """The schedule's factor on all rates, at this point of a stage."""
+        schedule = SCHEDULES[self.schedule or "inverse"] if not callable(self.schedule) else self.schedule
+        warmth = min((step + 1) / self.warmup_steps, 1.0) if self.warmup_steps else 1.0
+        return warmth * schedule(progress)
+
+    def groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        return parameter_groups(model, self.layer_decay, bool(self.decay_norms))
 
     def build_optimizer(self, model: nn.Module) -> Optimizer:
-        groups = parameter_groups(model)
-        if not isinstance(self.optimizer, str):
-            return self.optimizer(groups)
+        groups = self.groups(model)
+        optimizer = self._named(groups) if isinstance(self.optimizer, str) else self._own(groups)
+        for group in optimizer.param_groups:
+            # A torch scheduler starts from these rates. Our own schedule knows them by the second key.
+            if "name" in group:
+                group["lr"] = group["scheduled_lr"] = optimizer.defaults["lr"] * self.share_of_lr(group)
+        return optimizer
+
+    def _named(self, groups: list[dict[str, Any]]) -> Optimizer:
+        lr: Any = self.base_lr
+        momentum = _MOMENTUM if self.momentum is None else self.momentum
+        weight_decay = _WEIGHT_DECAY if self.weight_decay is None else self.weight_decay
         parameters = [parameter for group in groups for parameter in group["params"]]
         fused = all(p.device.type in ("cpu", "cuda") and not nn.parameter.is_lazy(p) for p in parameters)
         if self.optimizer in ("adam", "adamw"):
             adam = Adam if self.optimizer == "adam" else AdamW
-            return adam(groups, self.lr, betas=(self.momentum, 0.999), weight_decay=self.weight_decay, fused=fused)
-        nesterov = self.optimizer == "nesterov" and self.momentum > 0
-        sgd = SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay, nesterov=nesterov, fused=fused)
-        reset_optimizer(sgd)
+            return adam(groups, lr, betas=(momentum, 0.999), weight_decay=weight_decay, fused=fused)
+        nesterov = self.optimizer == "nesterov" and momentum > 0
+        sgd = SGD(groups, lr, momentum, weight_decay=weight_decay, nesterov=nesterov, fused=fused)
+        fill_momentum(sgd)
         return sgd
 
+    def _own(self, groups: list[dict[str, Any]]) -> Optimizer:
+        """The user's class or function, with those of our settings that they gave as well."""
+        assert callable(self.optimizer)
+        undecayed = {group["name"] for group in groups if "weight_decay" in group}
+        optimizer = self.optimizer(groups)
+        settings: dict[str, Any] = {"lr": self.lr, "weight_decay": self.weight_decay, "momentum": self.momentum}
+        if self.momentum is not None and "betas" in optimizer.defaults:
+            settings["betas"] = (settings.pop("momentum"), *optimizer.defaults["betas"][1:])
+        for name, value in settings.items():
+            if value is None:
+                continue
+            if name not in optimizer.defaults:
+                raise UsageError(f"{type(optimizer).__name__} has no {name}. Leave that argument out.")
+            optimizer.defaults[name] = value
+            for group in optimizer.param_groups:
+                if name != "weight_decay" or group.get("name") not in undecayed:
+                    group[name] = value
+        return optimizer
 
-def reset_optimizer(optimizer: Optimizer) -> None:
-    """Forget momentum and other running averages."""
-    optimizer.state.clear()
-    _fill_momentum(optimizer)
 
-
-def add_new_parameters(optimizer: Optimizer, module: nn.Module) -> list[nn.Parameter]:
-    """Take in the networks that the module has gained since, and return their parameters."""
-    known = {group.get("name") for group in optimizer.param_groups}
-    groups = [group for group in parameter_groups(module) if group["name"] not in known]
-    for group in groups:
-        optimizer.add_param_group(group)
-    _fill_momentum(optimizer)
-    return [parameter for group in groups for parameter in group["params"]]
-
-
-def _fill_momentum(optimizer: Optimizer) -> None:
+def fill_momentum(optimizer: Optimizer) -> None:
+    """Fused SGD leaves new buffers uninitialised if fp16 skips its first step, and cannot mix new with old ones."""
     if isinstance(optimizer, SGD) and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:
-        # Fused SGD leaves new buffers uninitialised if fp16 skips its first step, and cannot mix new with old ones.
         for group in optimizer.param_groups:
             for parameter in group["params"]:
-                optimizer.state[parameter].setdefault("momentum_buffer", torch.zeros_like(parameter))
+                if "momentum_buffer" not in optimizer.state[parameter]:
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)

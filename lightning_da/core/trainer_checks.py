@@ -1,24 +1,33 @@
 """What a Trainer must be like for a method's updates to be right."""
 
+from typing import TYPE_CHECKING
+
 from lightning import Trainer
+from lightning.pytorch.callbacks import BaseFinetuning, StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy, XLAStrategy
 
 from lightning_da.core import ranks
 from lightning_da.core.atomic_io import AtomicCheckpointIO
+from lightning_da.core.batch_norm import batch_norms
 from lightning_da.core.sync_batch_norm import sync_faithfully
 from lightning_da.errors import UsageError
+from lightning_da.networks import Frozen
+
+if TYPE_CHECKING:
+    from lightning_da.core.method import Method
 
 
-def prepare_to_fit(trainer: Trainer) -> None:
+def prepare_to_fit(trainer: Trainer, model: "Method") -> None:
     """Refuse what cannot work, and replace the two stock plugins that can lose a checkpoint or an activation."""
     if trainer.gradient_clip_val:
         raise UsageError("Trainer(gradient_clip_val=) has no effect here. Give the method max_grad_norm=.")
     if trainer.accumulate_grad_batches != 1:
         raise UsageError(
-            "accumulate_grad_batches cannot work: a method's updates depend on each other and on batch "
-            "statistics. Raise the DataModule's batch_size, or use more devices."
+            "Lightning cannot accumulate gradients under manual optimization. Give the method accumulate_batches=, "
+            "or raise the DataModule's batch_size."
         )
+    _check_callbacks(trainer, model)
     strategy = trainer.strategy
     is_supported = isinstance(strategy, SingleDeviceStrategy | DDPStrategy)
     if not is_supported or isinstance(strategy, DeepSpeedStrategy | XLAStrategy):
@@ -26,6 +35,27 @@ def prepare_to_fit(trainer: Trainer) -> None:
     if type(strategy.checkpoint_io) is TorchCheckpointIO:
         strategy.checkpoint_io = AtomicCheckpointIO()
     sync_faithfully(strategy)
+
+
+def averages_weights(trainer: Trainer) -> bool:
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    return any(isinstance(callback, StochasticWeightAveraging | WeightAveraging) for callback in callbacks)
+
+
+def _check_callbacks(trainer: Trainer, model: "Method") -> None:
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        name = type(callback).__name__
+        if isinstance(callback, BaseFinetuning):
+            raise UsageError(
+                f"{name} adds parameter groups that the method's optimizer has already. Set requires_grad on the "
+                "backbone's parameters instead, before the fit or during it."
+            )
+        copies = [network for network in model.modules() if isinstance(network, Frozen)]
+        if isinstance(callback, StochasticWeightAveraging) and (model.source_statistics or batch_norms(*copies)):
+            raise UsageError(
+                f"{name} resets all BatchNorm statistics, and cannot renew those that {type(model).__name__} keeps for "
+                "the source or in a frozen network. Use Lightning's WeightAveraging."
+            )
 
 
 def is_handing_back(trainer: Trainer | None) -> bool:

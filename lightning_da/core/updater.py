@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.pytorch.core.optimizer import LightningOptimizer
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lightning_da.core import ranks
 from lightning_da.core.history import History
-from lightning_da.core.optimizers import Recipe, add_new_parameters, reset_optimizer
+from lightning_da.core.optimizers import Recipe, fill_momentum
 from lightning_da.core.randomness import seeded
+from lightning_da.core.rates import Rates
 from lightning_da.errors import UsageError
 
 if TYPE_CHECKING:
@@ -47,21 +47,37 @@ class Updater:
         self.stage_step = 0
         self.stage_length = 1
         self.progress = 0.0
+        #: How many batches' gradients are waiting for the next optimizer step.
+        self.accumulated = 0
+        #: The objective of the latest batch's first update.
+        self.loss: Tensor | None = None
         self._step = 0
-        self._has_counted = False
         self._stage_ends: list[int] = []
-        self._optimizer: LightningOptimizer | None = None
+        self._rates: Rates | None = None
+        self._counting_optimizer: Any = None
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_optimizer": None}
+        return vars(self) | {"_rates": None, "_counting_optimizer": None}
 
     @property
     def optimizer(self) -> Optimizer:
         return self.model.trainer.optimizers[0]
 
+    @property
+    def batches_done(self) -> int:
+        return self.model.global_step * self.recipe.accumulate_batches + self.accumulated
+
+    def meet_optimizer(self) -> None:
+        """Check and complete each fit's optimizer, before a resumed run restores its state."""
+        if self._rates is None or self._rates.optimizer is not self.optimizer:
+            self._rates = Rates(self.model, self.recipe)
+            self._counting_optimizer = None
+            self.accumulated = 0
+
     def is_new_fit(self) -> bool:
         """Each fit builds its own optimizer. Lightning's `on_train_start` is left to the user."""
-        return self._optimizer is None or self._optimizer.optimizer is not self.optimizer
+        self.meet_optimizer()
+        return self._counting_optimizer is None
 
     def start_fit(self) -> None:
         # Not in configure_optimizers: there it would start the data before a resumed run has its step back.
@@ -69,59 +85,80 @@ class Updater:
         total_steps = self.recipe.schedule_steps or trainer.estimated_stepping_batches
         if not 0 <= total_steps < math.inf:
             raise UsageError("The schedules need the run's length. Set max_steps, max_epochs or schedule_steps.")
+        if not self.recipe.schedule_steps and trainer.max_epochs not in (None, -1):
+            batches = trainer.max_epochs * trainer.num_training_batches  # type: ignore[operator]
+            total_steps = min(total_steps, batches / self.recipe.accumulate_batches)
         boundaries = self.model.stage_boundaries
         if not all(0 <= share < 1 for share in boundaries):
             raise UsageError(f"A stage cannot end at {boundaries[0]} of the run. Give a share from 0 to below 1.")
-        self._stage_ends = [round(share * total_steps) for share in (*boundaries, 1)]
-        optimizer = self.model.optimizers()
-        assert isinstance(optimizer, LightningOptimizer)
-        self._optimizer = optimizer
+        self._stage_ends = [round(share * int(total_steps)) for share in (*boundaries, 1)]
+        self._counting_optimizer = self.model.optimizers()
         self.history = History()
         if trainer.global_step == 0:
             self.stage = 0
             self.stage_start = 0
 
     @contextmanager
-    def step(self) -> Iterator[None]:
+    def step(self, batch_idx: int) -> Iterator[None]:
         """The context of one batch's updates."""
+        assert self._rates is not None
         model = self.model
         trainer = model.trainer
         self._step = trainer.global_step
-        self._has_counted = False
+        self.loss = None
         self._advance_stages()
-        self._set_rates()
+        if batch_idx == 0 and trainer.current_epoch:
+            self._rates.step_plateau_schedulers()
+        self._rates.set(self.progress, self.stage_step)
         device = model.device
-        with seeded(self.seed, trainer.global_rank, self._step, device=device), _autocast(device.type, is_on=True):
+        with (
+            seeded(self.seed, trainer.global_rank, self.batches_done, device=device),
+            _autocast(device.type, is_on=True),
+        ):
             yield
-        if not self._has_counted:
+        if self.loss is None:
             raise UsageError(f"{type(model).__name__} made no update() call in step {self._step}.")
-        steps_done = self._step + 1
+        steps_done = trainer.global_step
         interval = trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
-        if steps_done % interval == 0 or steps_done == self._stage_ends[-1]:
+        if steps_done > self._step and (steps_done % interval == 0 or steps_done == self._stage_ends[-1]):
             self._log_history()
+        self._rates.step_schedulers(has_stepped=steps_done > self._step)
+        if steps_done == trainer.max_steps:  # Only then does Lightning validate a run that ends inside an epoch.
+            trainer.should_stop = True
 
     def update(self, loss: Tensor, networks: Sequence[nn.Module]) -> None:
         """Take one optimizer step on `loss` for these networks alone, or for all if there are none."""
-        assert self._optimizer is not None
+        assert self._rates is not None
+        model = self.model
+        batches = self.recipe.accumulate_batches
+        is_first = self.loss is None
+        if batches > 1 and not is_first:
+            raise cannot_accumulate(model)
         self.track(_OBJECTIVE, loss)
-        strategy = self.model.trainer.strategy
-        optimizer = self._optimizer.optimizer
+        if is_first:
+            self.loss = loss.detach()
+        if model.trainer.accumulate_grad_batches != 1:  # SWA's last epoch, which only renews BatchNorm's statistics.
+            return
         parameters = self._parameters_of(networks)
+        if not self.accumulated:
+            for parameter in self._rates.parameters:  # As zero_grad, whose profiler hooks cost more than its work.
+                parameter.grad = None
+        strategy = model.trainer.strategy
         # DDP's reducer would wait for every parameter, so it is bypassed and only these gradients are sent.
         no_sync = strategy.block_backward_sync if isinstance(strategy, DDPStrategy) else nullcontext
-        for group in optimizer.param_groups:  # As zero_grad, whose profiler hooks cost more than its work.
-            for parameter in group["params"]:
-                parameter.grad = None
         # With autocast on, the backward pass of a float32 loss would run in half precision.
         with _autocast(loss.device.type, is_on=False):
             with no_sync():
-                self.model.manual_backward(loss, inputs=parameters)
+                model.manual_backward(loss if batches == 1 else loss / batches, inputs=parameters)
+            self.accumulated = (self.accumulated + 1) % batches
+            if self.accumulated:
+                return
             ranks.average_gradients(parameters)
-            if self._has_counted:  # The same step, with scaler and hooks, that Lightning does not count.
-                strategy.optimizer_step(optimizer, lambda: None)
-            else:
-                self._optimizer.step()
-                self._has_counted = True
+            with self._rates.scaled_for(parameters):
+                if is_first:
+                    self._counting_optimizer.step()
+                else:  # The same step, with scaler and hooks, that Lightning does not count.
+                    strategy.optimizer_step(self._rates.optimizer, lambda: None)
 
     def track(self, name: str, value: Tensor) -> None:
         self.history.record(name, value, self._step)
@@ -136,22 +173,27 @@ class Updater:
         nn.utils.clip_grad_norm_(parameters, self.recipe.max_grad_norm)
 
     def reset_optimizer(self) -> None:
-        reset_optimizer(self.optimizer)
+        """Forget momentum and other running averages, as a new optimizer would."""
+        self.optimizer.state.clear()
+        fill_momentum(self.optimizer)
 
     def adopt_new_networks(self) -> None:
         """Start to train the networks that were added after the optimizer was built, from rank 0's weights."""
-        ranks.broadcast_parameters(add_new_parameters(self.optimizer, self.model))
-        self._set_rates()
+        assert self._rates is not None
+        ranks.broadcast_parameters(self._rates.add_new_networks())
+        self._rates.set(self.progress, self.stage_step)
 
     def _parameters_of(self, networks: Sequence[nn.Module]) -> list[nn.Parameter]:
+        assert self._rates is not None
+        candidates = self._rates.parameters
         if networks:
-            candidates = dict.fromkeys(parameter for network in networks for parameter in network.parameters())
-            parameters = [parameter for parameter in candidates if parameter.requires_grad]
-        else:
-            # The optimizer's lists spare a walk through all layers, those of a frozen backbone among them.
-            parameters = [p for group in self.optimizer.param_groups for p in group["params"] if p.requires_grad]
+            candidates = {p: None for network in networks for p in network.parameters() if p in self._rates.parameters}
+        parameters = [parameter for parameter in candidates if parameter.requires_grad]
         if not parameters:
-            raise UsageError(f"{type(self.model).__name__} has an update with nothing to train. Give it a bottleneck.")
+            raise UsageError(
+                f"{type(self.model).__name__} has an update with nothing to train. "
+                "Give it a bottleneck, and give that to the optimizer."
+            )
         return parameters
 
     def _advance_stages(self) -> None:
@@ -164,21 +206,22 @@ class Updater:
         self.stage_length = max(self._stage_ends[self.stage] - self.stage_start, 1)
         self.progress = min(self.stage_step / self.stage_length, 1.0)
 
-    def _set_rates(self) -> None:
-        optimizer = self.optimizer
-        lr = optimizer.defaults["lr"] * self.recipe.decay(self.progress)
-        for group in optimizer.param_groups:
-            name = group["name"]
-            group["lr"] = lr * (self.recipe.share_of_lr(name) * self.model.lr_scale(name))
-
     def _log_history(self) -> None:
         means = self.history.drain()
         del means[_OBJECTIVE]
         for name, mean in means.items():
             self.model.log(name, mean, logger=False, prog_bar=name.startswith("loss/"), batch_size=1, sync_dist=False)
-        rates = {f"lr/{group.get('name')}": group["lr"] for group in self.optimizer.param_groups}
+        groups = enumerate(self.optimizer.param_groups)
+        rates = {f"lr/{group.get('name', position)}": group["lr"] for position, group in groups}
         for logger in self.model.loggers:
             logger.log_metrics(means | rates, step=self._step)
+
+
+def cannot_accumulate(model: "Method") -> UsageError:
+    return UsageError(
+        f"{type(model).__name__} makes several updates in a step, each of which depends on the one before, so it "
+        "cannot accumulate batches. Raise the DataModule's batch_size, or use more devices."
+    )
 
 
 def _autocast(device: str, is_on: bool) -> torch.autocast | nullcontext[None]:

@@ -21,6 +21,8 @@ class ADDA(Method):
         discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    has_several_updates = True
+
     def __init__(
         self,
         *,

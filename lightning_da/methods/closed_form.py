@@ -6,7 +6,7 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import EvalBatch, JointBatch, Method, Outputs, SharedArguments, Unpack
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import FittedLayers
 
@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     from lightning_da.shallow.base import Adapter
 
 _ESTIMATORS = {"auto": "AutoAdapter", "propagated_lda": "PropagatedLDA", "tca": "TCA", "jda": "JDA", "jgsa": "JGSA"}
+# Arguments that only training by gradients uses, with their defaults, which checkpoints and configs spell out.
+_OF_GRADIENT_STEPS: dict[str, tuple[Any, ...]] = {
+    "optimizer": ("nesterov",),
+    "lr": (None, 0.01),
+    "layer_decay": (None,),
+    "momentum": (None, 0.9),
+    "weight_decay": (None, 5e-4),
+    "schedule": (None, "inverse"),
+    "warmup_steps": (0,),
+    "accumulate_batches": (1,),
+    "max_grad_norm": (None,),
+    "target_losses": (None, {}),
+}
 
 
 class ClosedForm(Method):
@@ -46,6 +59,8 @@ class ClosedForm(Method):
     ) -> None:
         if estimator not in _ESTIMATORS:
             raise UsageError(f"Unknown estimator {estimator!r}. Choose from {some(_ESTIMATORS)}.")
+        if unused := [name for name, usual in _OF_GRADIENT_STEPS.items() if kwargs.get(name, usual[0]) not in usual]:
+            raise UsageError(f"ClosedForm takes no gradient steps, so {some(unused)} would have no effect.")
         if keep_rows and estimator in ("auto", "propagated_lda"):
             raise UsageError(f"keep_rows is for tca, jda and jgsa. {estimator} has no use for the rows.")
         super().__init__(**kwargs)
@@ -73,6 +88,13 @@ class ClosedForm(Method):
                 "With the rbf kernel, a checkpoint would hold all training rows. Pass keep_rows=True to allow that, "
                 "or enable_checkpointing=False to the Trainer."
             )
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
+        """Lightning's sanity check comes before the fit, so it gets no samples."""
+        if self._solution is None and self.trainer.sanity_checking:
+            x, y, rows, _ = EvalBatch.of(batch)
+            batch = EvalBatch(x[:0], y[:0], None if rows is None else rows[:0])
+        return super().validation_step(batch, batch_idx, dataloader_idx)
 
     def adapt(self, batch: JointBatch) -> None:
         y = batch.y_source.cpu()

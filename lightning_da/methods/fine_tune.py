@@ -38,6 +38,8 @@ class FineTune(Continued):
         super().__init__(**kwargs)
         if scope not in ("head", "norm", "all"):
             raise UsageError(f"scope is {scope!r}. Choose head, norm or all.")
+        if scope == "head" and self.target_losses:
+            raise UsageError("target_losses train the encoder, which scope='head' keeps fixed. Use another scope.")
         self.scope = scope
         self.source_weight = source_weight
         self.anchor_weight = anchor_weight

@@ -31,6 +31,7 @@ class MCD(Method):
 
     default_layers: ClassVar = {"bottleneck": "", "head": "drop fc1000 bn relu drop fc1000 bn relu"}
     default_batch_norm: Literal["joint", "separate"] = "separate"
+    has_several_updates = True
     head: Committee
 
     def __init__(

@@ -21,6 +21,8 @@ class AdaBN(Continued):
     def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)
         _refuse_source_statistics(self)
+        if self.target_losses:
+            raise UsageError("AdaBN changes no weight, so target_losses would have no effect. Use Tent.")
 
     def lr_scale(self, network: str) -> float:
         return 0.0 if self.stage else 1.0

@@ -29,6 +29,7 @@ class VADA(Method):
         discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    has_several_updates = True
     default_batch_norm = "separate"
 
     def __init__(

@@ -22,6 +22,8 @@ class WDGRL(Method):
         critic_lr_scale: The critic's rate as a share of `lr`.
     """
 
+    has_several_updates = True
+
     def __init__(
         self,
         *,

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from lightning import LightningDataModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 import lightning_da.callbacks
 import lightning_da.datamodules
@@ -60,6 +63,9 @@ class AdaptationCLI(LightningCLI):
         # The link only spares the user the argument. `_build_model` reads the count, unless a checkpoint has it:
         # data to predict on need not have a source.
         parser.link_arguments("data", "model.init_args.num_classes", lambda data: None, apply_on="instantiate")
+        # Every command takes these, so that it takes the config that `fit` has saved.
+        parser.add_optimizer_args((Optimizer,))
+        parser.add_lr_scheduler_args((LRScheduler,))
         if self.command == "predict":
             parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
 
@@ -95,6 +101,7 @@ class AdaptationCLI(LightningCLI):
             self.config_init = Namespace(**{self.command: built}) if self.command else built
             self.datamodule = built.data
             self.model = self._build_model()
+            self._use_own_optimization(built.get("optimizer"), built.get("lr_scheduler"))
             self.trainer = self.instantiate_trainer()
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise UsageError(str(error)) from error
@@ -111,6 +118,24 @@ class AdaptationCLI(LightningCLI):
             extra.append(TQDMProgressBar())  # The default bar counts "Epoch 0/-2" in a run limited by steps.
         self.trainer_defaults = {"callbacks": extra + self.trainer_defaults.get("callbacks", [])}
         return super().instantiate_trainer(**kwargs)
+
+    def _use_own_optimization(self, optimizer: Any, scheduler: Any) -> None:
+        """LightningCLI's --optimizer and --lr_scheduler, on the method's parameter groups."""
+        model = self.model
+        recipe = model.updater.recipe
+        if optimizer:
+            chosen = self.settings.get("model")
+            if chosen and (chosen.init_args.optimizer != "nesterov" or chosen.init_args.lr is not None):
+                raise UsageError("--optimizer replaces the model's optimizer and lr. Leave one or the other out.")
+            recipe.optimizer = partial(instantiate_class, init=optimizer)
+            recipe.lr = recipe.momentum = recipe.weight_decay = None
+        if scheduler:
+
+            def with_scheduler() -> Any:
+                built = recipe.build_optimizer(model)
+                return [built], [instantiate_class(built, scheduler)]
+
+            model.configure_optimizers = with_scheduler
 
     def _build_model(self) -> Method:
         chosen = self.settings.get("model")

@@ -115,7 +115,7 @@ def test_losses_accuracies_and_rates_reach_tensorboard():
     ("options", "message"),
     [
         ({"gradient_clip_val": 1.0}, "max_grad_norm"),
-        ({"accumulate_grad_batches": 2}, "batch_size"),
+        ({"accumulate_grad_batches": 2}, "accumulate_batches"),
         ({"max_steps": -1, "max_epochs": -1}, "schedule_steps"),
     ],
 )
