@@ -99,21 +99,26 @@ class ImageFolders(DomainDataModule):
 
     def describe(self, image: ImageSpec) -> DataInfo:
         image = replace(self._as_asked(image), fixed_size=True, channels=image.channels or 3)
+        # A network that was trained elsewhere can adapt without a source.
+        class_names = self.class_names if self.parts["source"] else None
         found: list[tuple[float, ...]] = []
         for role in ("source", "target"):
             for part in self.parts[role]:
-                listing = self.listing(part, role, self.class_names)
+                listing = self.listing(part, role, class_names or ())
                 if pixel_range := find_pixel_range(listing.root, listing.files, found, self.cache):
                     found.append(tuple(pixel_range))
         if self.pixel_range and not found:
             raise UsageError("pixel_range is for images with more than 8 bits, and these have 8. Leave it out.")
         image = replace(image, known_ranges=tuple(dict.fromkeys(found)))
         shape = (image.channels or 3, *image.shape)
-        return DataInfo(self.class_names, shape, "uint8", image, class_folders=self._class_folders or None)
+        class_folders = self._class_folders if class_names else None
+        return DataInfo(class_names, shape, "uint8", image, class_folders=class_folders or None)
 
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
         if info.image is None:
             raise UsageError("The model was not trained on image files, so it does not say how to read them.")
+        if info.class_names is None and not self.parts["source"]:
+            raise UsageError("Without a source, the classes are not known. Give the method class_names=.")
         class_names = info.class_names or self.class_names
         number_of = {folder: number for number, folder in (info.class_folders or {}).items()}
         listing = self.listing(part, role, class_names)

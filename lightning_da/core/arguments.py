@@ -2,10 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from torch import nn
+from lightning import LightningModule
+from lightning.pytorch.utilities.parsing import collect_init_args
+from torch import Tensor, nn
 from torch.optim import Optimizer
+from torchmetrics import Metric, MetricCollection
 
 OptimizerChoice = Literal["nesterov", "sgd", "adam", "adamw"] | Callable[[Iterable], Optimizer]
 ScheduleChoice = Literal["inverse", "cosine", "constant"] | Callable[[float], float]
@@ -20,8 +24,13 @@ class SharedArguments(TypedDict, total=False):
     frozen_backbone: bool
     num_features: int | None
     image_size: int | tuple[int, int] | None
-    bottleneck: str | None
-    head: str | None
+    bottleneck: str | nn.Module | None
+    head: str | nn.Module | None
+    class_names: list[str] | None
+    loss: Callable[[Tensor, Tensor], Tensor] | None
+    label_smoothing: float
+    balance_classes: bool
+    metrics: dict[str, Metric] | MetricCollection | None
     batch_norm: Literal["joint", "separate"] | None
     optimizer: OptimizerChoice
     lr: float | None
@@ -51,6 +60,17 @@ else:
 
         def __class_getitem__(cls, arguments: type) -> Any:
             return Any
+
+
+def object_arguments(frame: FrameType | None) -> list[str]:
+    """The names of the modules and functions among the arguments of a constructor and of those that called it."""
+    names = set()
+    for arguments in collect_init_args(frame, [], classes=(LightningModule,)) if frame else ():
+        for name, value in arguments.items():
+            parts = value.values() if isinstance(value, dict) else [value]
+            if any(map(callable, parts)):
+                names.add(name)
+    return sorted(names)
 
 
 def full_signature(cls: type) -> inspect.Signature:

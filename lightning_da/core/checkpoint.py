@@ -1,5 +1,6 @@
 """The one reader and writer of our part of a Lightning checkpoint, which is plain data, and its migrations."""
 
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -53,12 +54,14 @@ def write_state(model: "Method", checkpoint: dict[str, Any]) -> None:
         "method": method_name(type(model)),
         "data": model.data_info and asdict(model.data_info),
         "crops": model.preprocess.image.crop,
+        "object_arguments": model.object_arguments,
     }
     checkpoint["run_state"] = {
         "seed": model.updater.seed,
         "stage": model.updater.stage,
         "stage_start": model.updater.stage_start,
         "input_shape": model.input_shape,
+        "layers_in_eval_mode": model.layers_in_eval_mode,
         "correction": model.correction,
         "solution": model.solution(),
     }
@@ -83,6 +86,8 @@ def read_state(model: "Method", checkpoint: dict[str, Any]) -> None:
     model.updater.seed = state["seed"]
     model.updater.stage = state["stage"]
     model.updater.stage_start = state["stage_start"]
+    model.layers_in_eval_mode = state["layers_in_eval_mode"]
+    model.train(model.training)
     correction = state.get("correction")
     model.correction = None if correction is None else correction.to(model.device)
     if model.input_shape is None and state["input_shape"]:
@@ -108,6 +113,12 @@ def stored_method(checkpoint: Any) -> str:
 
 def stored_arguments(checkpoint: dict[str, Any]) -> dict[str, Any]:
     return checkpoint.get(_ARGUMENTS, {})
+
+
+def missing_modules(checkpoint: dict[str, Any], given: Collection[str]) -> list[str]:
+    """The user's own networks that the checkpoint has weights for, and that were not passed in again."""
+    networks = ("backbone", "bottleneck", "head", "discriminator", "critic")
+    return [name for name in checkpoint[_HEADER]["object_arguments"] if name in networks and name not in given]
 
 
 def is_same_run(first: dict[str, Any], second: dict[str, Any]) -> bool:
@@ -137,7 +148,8 @@ def check_arguments(arguments: dict[str, Any]) -> None:
 def _migrate_format_1(checkpoint: dict[str, Any]) -> None:
     """Its models crop images and decode them by type, decay all weights, and may hold training rows."""
     header = checkpoint[_HEADER]
-    header.update(format=2, crops=True)
+    header.update(format=2, crops=True, object_arguments=[])
+    checkpoint["run_state"]["layers_in_eval_mode"] = []
     arguments = checkpoint[_ARGUMENTS]
     arguments["decay_norms"] = True
     if "optimizer" not in arguments:  # The user's own function had the settings, and these were never used.

@@ -21,7 +21,7 @@ class ContinuedArguments(SharedArguments, total=False):
 
 
 class Continued(Method):
-    """Goes on from any method's checkpoint or, given none, from a first stage on the source.
+    """Goes on from a checkpoint, from the network given to `from_model`, or else from a first stage on the source.
 
     Args:
         checkpoint: The trained model. Its network and preprocessing replace `backbone` and the arguments beside it,
@@ -45,7 +45,7 @@ class Continued(Method):
         self._origin = origin
         super().__init__(**kwargs)
         self.hparams.update(checkpoint=None, origin=self._origin)
-        self.uses_source = self._origin is None
+        self.uses_source = self._origin is None and not self.is_trained_elsewhere
         self.stage_boundaries = (pretrain_fraction if self.uses_source else 0.0,)
 
     def trained_model(self, backbone: str | nn.Module) -> Method | None:

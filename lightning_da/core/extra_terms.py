@@ -34,6 +34,6 @@ def extra_terms(model: "Method", batch: JointBatch) -> list[Tensor]:
                 loss = model.smoothness(predict, batch.x_target, logits)
             terms.append(weight * model.track(f"loss/target_{name}", loss))
         if model.labelled_weight and batch.x_labelled is not None and batch.y_labelled is not None:
-            loss = losses.cross_entropy(predict(batch.x_labelled), batch.y_labelled)
+            loss = model.labelled_loss.mean(predict(batch.x_labelled), batch.y_labelled)
             terms.append(model.labelled_weight * model.track("loss/target_labels", loss))
     return terms

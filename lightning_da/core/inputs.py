@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 def meet_data(model: "Method", data: DataProvider) -> None:
     """Take the class names and the preprocessing from a DataModule, for a model that has none yet."""
     info = data.describe(model.preprocess.image)
-    if info.mean is not None and model.input_shape is not None:
+    if model.given_class_names is not None:
+        info = replace(info, class_names=model.given_class_names)
+    if info.mean is not None and (model.input_shape is not None or model.is_trained_elsewhere):
         raise UsageError(
             "This model was trained on your own loader, and Tables would scale its inputs differently. "
             "Give it your prepared tensors through DomainDataModule."
@@ -97,6 +99,8 @@ def _try_input(model: "Method", info: DataInfo) -> None:
     try:
         with torch.no_grad(), evaluating(model):
             logits = model.head(model.encoder(model.prepare(to_device(info.blank(2), model.device))))
+    except UsageError:
+        raise
     except (RuntimeError, ValueError) as error:
         raise UsageError(
             f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "

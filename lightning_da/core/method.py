@@ -1,25 +1,29 @@
 """The base class of all methods."""
 
+import inspect
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Literal
+from copy import deepcopy
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torchmetrics import Metric, MetricCollection
 
 from lightning_da import losses
 from lightning_da.core import checkpoint as stored
 from lightning_da.core import inputs, ranks, schedules
-from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature
+from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature, object_arguments
+from lightning_da.core.assembly import LAST_LINEAR, Parts, assemble, take_over
 from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair
 from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
 from lightning_da.core.evaluation import Evaluation
 from lightning_da.core.extra_terms import TARGET_LOSSES, extra_terms
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
+from lightning_da.core.labelled_loss import LabelledLoss
 from lightning_da.core.needs import Needs
 from lightning_da.core.optimizers import Recipe
 from lightning_da.core.resuming import forget_foreign_paths
@@ -27,19 +31,8 @@ from lightning_da.core.sync_batch_norm import sync_new_layers
 from lightning_da.core.trainer_checks import averages_weights, is_handing_back, prepare_to_fit
 from lightning_da.core.updater import Updater, cannot_accumulate
 from lightning_da.errors import UsageError, some
-from lightning_da.networks import (
-    BUILT_IN,
-    SMALL_LAYERS,
-    Backbone,
-    Dense,
-    Frozen,
-    Preprocess,
-    build_backbone,
-    has_lazy_layers,
-    reverse_gradient,
-)
-
-_LAYERS = {"bottleneck": "fc256 bn relu", "head": "", "discriminator": "fc1024 relu drop fc1024 relu drop"}
+from lightning_da.networks import Dense, Frozen, Preprocess, has_lazy_layers, reverse_gradient
+from lightning_da.networks.own import output_width
 
 
 class Method(LightningModule):
@@ -49,7 +42,7 @@ class Method(LightningModule):
     in a step override `adapt`.
 
     Args:
-        backbone: A timm name, a built-in name, or a module that maps a batch to (samples, num_features).
+        backbone: A timm name, a built-in name, or a module that returns vectors, tokens or a feature map.
             Default: resnet50.tv_in1k; the command line takes one that suits the data.
         num_classes: The number of source classes.
         pretrained: Whether a timm backbone starts from its published weights.
@@ -58,8 +51,15 @@ class Method(LightningModule):
         num_features: The output width of your own backbone, unless it has that attribute.
         image_size: The side of the backbone's input, or its (height, width). Default: the data's choice, or else the
             backbone's own.
-        bottleneck: Layers after the backbone, such as "fc256 bn relu". Default: as in the paper.
-        head: The classifier's hidden layers, in the same notation. Default: as in the paper.
+        bottleneck: A module after the backbone, or layers such as "fc256 bn relu". Default: as in the paper, or none
+            before a head of your own.
+        head: A module from features to logits, or the classifier's hidden layers in the same notation, or
+            "last_linear" to split a trained network that is given as the backbone. Default: as in the paper.
+        class_names: The name of each output of a head that is trained already. Default: the data's classes.
+        loss: Your own loss on (logits, labels), in place of the cross-entropy.
+        label_smoothing: The share of each label that the cross-entropy spreads over all classes.
+        balance_classes: Whether each class weighs the same in the source's loss, however rare it is.
+        metrics: Further torchmetrics on (logits, labels), which validation and test log by name.
         batch_norm: "joint" passes both domains through the network as one batch, so that they share BatchNorm
             statistics. "separate" normalises each domain by its own, in training and afterwards. Default: as in the
             method's paper.
@@ -114,6 +114,10 @@ class Method(LightningModule):
     data_info: DataInfo | None
     num_classes: int
     num_features: int
+    backbone_features: int
+    layers: dict[str, str]
+    new_head: Callable[[], nn.Module]
+    has_own_head: bool
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -128,8 +132,13 @@ class Method(LightningModule):
         frozen_backbone: bool = False,
         num_features: int | None = None,
         image_size: int | tuple[int, int] | None = None,
-        bottleneck: str | None = None,
-        head: str | None = None,
+        bottleneck: str | nn.Module | None = None,
+        head: str | nn.Module | None = None,
+        class_names: list[str] | None = None,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        label_smoothing: float = 0.0,
+        balance_classes: bool = False,
+        metrics: dict[str, Metric] | MetricCollection | None = None,
         batch_norm: Literal["joint", "separate"] | None = None,
         optimizer: OptimizerChoice = "nesterov",
         lr: float | None = None,
@@ -153,8 +162,9 @@ class Method(LightningModule):
         self.automatic_optimization = False
         backbone = "resnet50.tv_in1k" if backbone is None else backbone
         # Objects stay out, so that a checkpoint holds plain data and opens without running code.
-        objects = {"backbone": backbone, "optimizer": optimizer, "schedule": schedule}
-        self.save_hyperparameters(ignore=[name for name, value in objects.items() if not isinstance(value, str | None)])
+        #: The arguments that `load` must be given again.
+        self.object_arguments = object_arguments(inspect.currentframe())
+        self.save_hyperparameters(ignore=self.object_arguments)
         recipe = Recipe(
             optimizer=optimizer,
             lr=lr,
@@ -172,20 +182,24 @@ class Method(LightningModule):
         if accumulate_batches > 1 and self.has_several_updates:
             raise cannot_accumulate(self)
         self.updater = Updater(self, recipe)
-        self._evaluation = Evaluation(self)
+        self._evaluation = Evaluation(self, metrics)
 
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self.input_shape: tuple[int, ...] | None = None
         if (trained := self.trained_model(backbone)) is not None:
-            self._take_over(trained)
+            take_over(self, trained)
         else:
-            if num_classes is None or num_classes < 2:
-                raise UsageError(f"num_classes is {num_classes}. A classifier needs at least two.")
-            if frozen_backbone and backbone in BUILT_IN:
-                raise UsageError(f"{backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
-            self.num_classes = num_classes
-            is_frozen = frozen_backbone or (self.trains_on_whole_sets and backbone not in BUILT_IN)
-            self._build(build_backbone(backbone, pretrained, num_features, image_size), is_frozen, bottleneck, head)
+            parts = Parts(
+                backbone, bottleneck, head, num_classes, num_features, image_size, pretrained, frozen_backbone
+            )
+            assemble(self, parts)
+        #: The layers that the user has put in eval mode, where they stay.
+        self.layers_in_eval_mode = [name for name, layer in self.named_modules() if not layer.training]
+        self.is_trained_elsewhere = head == LAST_LINEAR
+        if class_names is not None and len(class_names) != self.num_classes:
+            raise UsageError(f"There are {len(class_names)} class_names for {self.num_classes} outputs.")
+        self.given_class_names = None if class_names is None else [str(name) for name in class_names]
+        self.labelled_loss = LabelledLoss(self.num_classes, loss, label_smoothing, balance_classes)
         self.needs.check_networks(type(self).__name__, self.encoder, self.head)
 
         if unknown_threshold is not None and (self.predicts_unknown or not 0 < unknown_threshold < 1):
@@ -211,6 +225,14 @@ class Method(LightningModule):
         self.compile_networks = compile_networks
         self._awaiting_extra_terms: list[JointBatch] = []
 
+    @classmethod
+    def from_model(cls, model: nn.Module, **arguments: Any) -> Self:
+        """Adapt a copy of a classifier that was trained elsewhere. It predicts as before until it trains.
+
+        The copy is split before its last linear layer. `arguments` are the method's others, such as `class_names`.
+        """
+        return cls(backbone=model, head=LAST_LINEAR, **arguments)
+
     # What a method overrides
 
     def penalty(self, a: Activations) -> Tensor:
@@ -228,9 +250,7 @@ class Method(LightningModule):
 
     def build_head(self) -> nn.Module:
         """A freshly initialised classifier on the encoder's features."""
-        if self._papers_head is not None:
-            return self._papers_head(self.num_classes)
-        return Dense(self.num_features, f"{self.layers['head']} fc{self.num_classes}")
+        return self.new_head()
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         """Build any networks that depend on the shape of the encoder's inputs. Called once, before the first batch."""
@@ -334,9 +354,9 @@ class Method(LightningModule):
         return tuple(map(ranks.gather_rows, batches)) if always or self.gather_statistics else batches
 
     def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Cross-entropy on the source, logged with its accuracy."""
+        """The loss on the source's labels, logged with its accuracy."""
         self.track("train/source_accuracy", (logits.argmax(1) == labels).mean(dtype=torch.float32))
-        return self.track("loss/source", losses.cross_entropy(logits, labels, weights))
+        return self.track("loss/source", self.labelled_loss.forward(logits, labels, weights))
 
     def smoothness(
         self, network: Callable[[Tensor], Tensor], x: Tensor, logits: Tensor, radius: float | None = None
@@ -345,10 +365,16 @@ class Method(LightningModule):
         with statistics_held(self.encoder, self.head):
             return losses.virtual_adversarial_loss(network, x, logits, radius)
 
-    def build_discriminator(self, layers: str | None, in_features: int | None = None) -> nn.Module:
-        """A network with these hidden layers, or the default ones, that gives one logit per sample."""
+    def build_discriminator(self, layers: str | nn.Module | None, in_features: int | None = None) -> nn.Module:
+        """A network that gives one logit per sample: the user's, or one with these hidden layers or the default."""
+        in_features = in_features or self.num_features
+        if isinstance(layers, nn.Module):
+            if output_width(layers, in_features, "discriminator") != 1:
+                raise UsageError("The discriminator must give one logit for each sample.")
+            is_taken = any(layers is network for network in self.modules())
+            return nn.Sequential(deepcopy(layers) if is_taken else layers, nn.Flatten(0))
         hidden = self.layers["discriminator"] if layers is None else layers
-        return Dense(in_features or self.num_features, f"{hidden} fc1").append(nn.Flatten(0))
+        return Dense(in_features, f"{hidden} fc1").append(nn.Flatten(0))
 
     def discriminate(
         self, discriminator: Callable[[Tensor], Tensor], source: Tensor, target: Tensor, name: str = "discriminator"
@@ -379,7 +405,8 @@ class Method(LightningModule):
     @property
     def class_names(self) -> list[str]:
         """The name of each output: the training data's, or else its index."""
-        return (self.data_info and self.data_info.class_names) or [str(index) for index in range(self.num_classes)]
+        names = (self.data_info and self.data_info.class_names) or self.given_class_names
+        return names or [str(index) for index in range(self.num_classes)]
 
     @property
     def output_names(self) -> list[str]:
@@ -447,6 +474,12 @@ class Method(LightningModule):
     def batches_done(self) -> int:
         """Where a DataModule's stream of batches stands."""
         return self.updater.batches_done
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self.layers_in_eval_mode:
+            self.get_submodule(name).training = False
+        return self
 
     def configure_callbacks(self) -> list[Any]:
         # The only hook before Lightning's own check, whose advice does not apply here.
@@ -540,35 +573,6 @@ class Method(LightningModule):
         if stored.HANDED_BACK in state_dict:
             stored.read_state(self, state_dict[stored.HANDED_BACK])
         return super().load_state_dict(state_dict, strict, assign)
-
-    def _build(self, backbone: Backbone, is_frozen: bool, bottleneck: str | None, head: str | None) -> None:
-        chosen = {name: layers for name, layers in (("bottleneck", bottleneck), ("head", head)) if layers is not None}
-        self.layers = _LAYERS | self.default_layers | backbone.layers | (SMALL_LAYERS if is_frozen else {}) | chosen
-        self.data_info = None
-        self.preprocess = Preprocess(backbone.image)
-        self.frozen = Frozen(backbone.network) if is_frozen else None
-        parts = OrderedDict() if is_frozen else OrderedDict(backbone=backbone.network)
-        parts["bottleneck"] = neck = Dense(backbone.num_features, self.layers["bottleneck"])
-        self.backbone_features = backbone.num_features
-        self.num_features = neck.out_features
-        self._papers_head = None if chosen else backbone.head
-        pretrained = backbone.network if backbone.pretrained else None
-        self.encoder, self.head = self.build_model(nn.Sequential(parts), pretrained)
-        self.updater.recipe.suit_backbone(backbone.pretrained)
-
-    def _take_over(self, trained: "Method") -> None:
-        self.preprocess = trained.preprocess
-        self.frozen = trained.frozen
-        self.encoder, self.head = trained.inference_networks()
-        self.data_info = trained.data_info
-        self.num_classes = trained.num_classes
-        self.backbone_features = trained.backbone_features
-        self.num_features = trained.num_features
-        self.input_shape = trained.input_shape
-        for parameter in (*self.encoder.parameters(), *self.head.parameters()):
-            parameter.requires_grad = True  # An averaged model's were frozen.
-        if self.updater.recipe.backbone_lr_scale is None:
-            self.updater.recipe.backbone_lr_scale = trained.updater.recipe.backbone_lr_scale
 
     def _start_fit(self) -> None:
         self.updater.start_fit()

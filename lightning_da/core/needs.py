@@ -25,7 +25,7 @@ class Needs(NamedTuple):
     batch_norm: bool = False
 
     def check_networks(self, method: str, *networks: nn.Module) -> None:
-        if self.batch_norm and not batch_norms(*networks):
+        if self.batch_norm and not any(layer.training for layer in batch_norms(*networks)):
             raise UsageError(f"{method} adapts BatchNorm layers, and this network trains none.")
 
     def check_batch(self, method: str, batch: JointBatch) -> None:

@@ -133,5 +133,5 @@ def fill_momentum(optimizer: Optimizer) -> None:
     if isinstance(optimizer, SGD) and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:
         for group in optimizer.param_groups:
             for parameter in group["params"]:
-                if "momentum_buffer" not in optimizer.state[parameter]:
+                if parameter.requires_grad and "momentum_buffer" not in optimizer.state.get(parameter, ()):
                     optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)

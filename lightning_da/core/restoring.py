@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from lightning_da.core.checkpoint import is_plain, method_name, stored_arguments, stored_method
+from lightning_da.core.checkpoint import is_plain, method_name, missing_modules, stored_arguments, stored_method
 from lightning_da.core.method import Method
-from lightning_da.errors import UsageError
+from lightning_da.errors import UsageError, some
 
 
 def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **arguments: Any) -> Method:
@@ -21,6 +21,11 @@ def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **argu
     try:
         name = stored_method(checkpoint)
         stored = stored_arguments(checkpoint)
+        if missing := missing_modules(checkpoint, [*arguments, *(["backbone"] if backbone is not None else [])]):
+            again = ", ".join(f"{name}=..." for name in missing)
+            raise UsageError(
+                f"{path} was trained with your own {some(missing)}. Pass it in again: load(path, {again})."
+            )
         model = rebuild(name, stored, backbone, str(path), **arguments)
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])

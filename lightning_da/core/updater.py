@@ -140,6 +140,8 @@ class Updater:
         if model.trainer.accumulate_grad_batches != 1:  # SWA's last epoch, which only renews BatchNorm's statistics.
             return
         parameters = self._parameters_of(networks)
+        if len(self._rates.optimizer.state) < len(self._rates.parameters):  # The user may have thawed some.
+            fill_momentum(self._rates.optimizer)
         if not self.accumulated:
             for parameter in self._rates.parameters:  # As zero_grad, whose profiler hooks cost more than its work.
                 parameter.grad = None

@@ -1,3 +1,5 @@
+from torch import nn
+
 from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, inverted_label_loss
@@ -18,7 +20,7 @@ class ADDA(Method):
     Args:
         pretrain_fraction: The share of the run that stage one takes.
         adapt_lr_scale: The rate of the target's encoder in stage two, as a share of its rate in stage one.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     has_several_updates = True
@@ -28,7 +30,7 @@ class ADDA(Method):
         *,
         pretrain_fraction: float = 0.5,
         adapt_lr_scale: float = 0.02,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)

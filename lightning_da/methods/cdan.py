@@ -1,7 +1,7 @@
 from typing import ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import Activations, Method, SharedArguments, Unpack
 from lightning_da.losses import entropy
@@ -23,7 +23,7 @@ class CDAN(Method):
         entropy_conditioning: Whether confident samples count more (CDAN+E).
         detach_weights: Give the entropy weights no gradient, as TLlib does.
         random_width: Approximate the outer product by random projections of this width, such as 1024.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     default_layers: ClassVar = {"bottleneck": "fc256"}
@@ -36,7 +36,7 @@ class CDAN(Method):
         entropy_conditioning: bool = True,
         detach_weights: bool = False,
         random_width: int | None = None,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)

@@ -26,6 +26,9 @@ _OF_GRADIENT_STEPS: dict[str, tuple[Any, ...]] = {
     "accumulate_batches": (1,),
     "max_grad_norm": (None,),
     "target_losses": (None, {}),
+    "loss": (None,),
+    "label_smoothing": (0.0,),
+    "balance_classes": (False,),
 }
 
 
@@ -74,6 +77,8 @@ class ClosedForm(Method):
         self._solution: dict[str, Any] | None = None
 
     def build_model(self, encoder: nn.Module, pretrained: nn.Module | None) -> tuple[nn.Module, nn.Module]:
+        if self.has_own_head:
+            raise UsageError("ClosedForm fits a head of its own. Pass your network's trunk as the backbone.")
         return FittedLayers(), FittedLayers()
 
     @property

@@ -1,4 +1,4 @@
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import Activations, Method, SharedArguments, Unpack
 
@@ -15,13 +15,17 @@ class DANN(Method):
 
     Args:
         domain_weight: w.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     uses_target_outputs = False
 
     def __init__(
-        self, *, domain_weight: float = 1.0, discriminator: str | None = None, **kwargs: Unpack[SharedArguments]
+        self,
+        *,
+        domain_weight: float = 1.0,
+        discriminator: str | nn.Module | None = None,
+        **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         self.domain_weight = domain_weight

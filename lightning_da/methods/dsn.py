@@ -31,7 +31,7 @@ class DSN(Method):
         difference_weight: β.
         domain_weight: γ.
         warmup_fraction: The share of the run that trains on L_source alone.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     default_batch_norm = "separate"
@@ -44,7 +44,7 @@ class DSN(Method):
         difference_weight: float = 0.075,
         domain_weight: float = 0.25,
         warmup_fraction: float = 0.1,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         if similarity not in ("dann", "mmd"):

@@ -5,7 +5,6 @@ from torch import nn
 from lightning_da.core import Continued, JointBatch, Needs, Unpack, batch_norms
 from lightning_da.core.continued import ContinuedArguments
 from lightning_da.errors import UsageError
-from lightning_da.losses import cross_entropy
 from lightning_da.networks import Snapshot, evaluating
 
 
@@ -54,7 +53,9 @@ class FineTune(Continued):
         assert batch.y_labelled is not None
         network = nn.Sequential(self.encoder, self.head)
         with evaluating(*batch_norms(network)):
-            loss = self.track("loss/target_labels", cross_entropy(network(batch.x_labelled), batch.y_labelled))
+            loss = self.track(
+                "loss/target_labels", self.labelled_loss.mean(network(batch.x_labelled), batch.y_labelled)
+            )
             if self.source_weight:
                 loss = loss + self.source_weight * self.source_loss(network(batch.x_source), batch.y_source)
         pairs = zip(self.encoder.parameters(), self.start.parameters(), strict=True)

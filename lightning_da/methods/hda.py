@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.errors import UsageError
 from lightning_da.losses import entropy, non_gaussianity
 from lightning_da.networks import Dense, HeuristicHead, reverse_gradient
 
@@ -24,7 +25,7 @@ class HDA(Method):
         heuristic_weight: a.
         non_gaussianity_weight: b.
         num_heuristics: The number of linear heads that add up to h.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     default_layers: ClassVar = {"bottleneck": ""}
@@ -38,7 +39,7 @@ class HDA(Method):
         heuristic_weight: float = 1.0,
         non_gaussianity_weight: float = 0.0,
         num_heuristics: int = 3,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         self.domain_weight = domain_weight
@@ -49,6 +50,11 @@ class HDA(Method):
         self.discriminator = self.build_discriminator(discriminator, self.num_classes)
 
     def build_head(self) -> nn.Module:
+        if self.has_own_head:
+            raise UsageError(
+                f"{type(self).__name__}'s head is a difference of linear layers, so it cannot take yours. "
+                "Give its hidden layers as text."
+            )
         hidden = Dense(self.num_features, self.layers["head"])
         return nn.Sequential(hidden, HeuristicHead(hidden.out_features, self.num_classes, self.num_heuristics))
 

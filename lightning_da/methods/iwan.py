@@ -1,4 +1,4 @@
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import Activations, ClassMeans, JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
@@ -36,7 +36,7 @@ class IWAN(Method):
         domain_weight: float | None = None,
         reversal: float | None = None,
         entropy_weight: float = 0.1,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)

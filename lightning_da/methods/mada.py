@@ -3,6 +3,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.errors import UsageError
 from lightning_da.networks import StackedDense
 
 
@@ -35,6 +36,8 @@ class MADA(Method):
         super().__init__(**kwargs)
         self.domain_weight = domain_weight
         self.detach_probabilities = detach_probabilities
+        if not isinstance(discriminator, str | None):
+            raise UsageError("MADA runs its discriminators as one batched product. Give their layers as text.")
         hidden = self.layers["discriminator"] if discriminator is None else discriminator
         self.discriminators = StackedDense(self.num_classes, self.num_features, f"{hidden} fc1")
 

@@ -8,6 +8,7 @@ from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import class_balance, l1_discrepancy
 from lightning_da.networks import Committee
+from lightning_da.networks.own import set_apart
 
 
 class MCD(Method):
@@ -52,7 +53,10 @@ class MCD(Method):
         super().__init__(**kwargs)
 
     def build_head(self) -> Committee:
-        return Committee(Method.build_head(self) for _ in range(self.num_classifiers))
+        heads = [self.new_head() for _ in range(self.num_classifiers)]
+        if self.has_own_head:
+            set_apart(heads)
+        return Committee(heads)
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch

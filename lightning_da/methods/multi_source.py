@@ -1,13 +1,13 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import cross_entropy, group_means, pairwise_coral
 from lightning_da.networks import Dense, reverse_gradient
+from lightning_da.networks.own import output_width
 
 
 class MultiSource(Method):
@@ -51,14 +51,18 @@ class MultiDANN(MultiSource):
     """
 
     def __init__(
-        self, *, domain_weight: float = 1.0, discriminator: str = "fc256 relu fc256 relu", **kwargs: Any
+        self, *, domain_weight: float = 1.0, discriminator: str | nn.Module = "fc256 relu fc256 relu", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.domain_weight = domain_weight
-        self.hidden_layers = discriminator
+        # A module gets its place at once, so that it is moved and saved with the model.
+        self.discriminator: Any = discriminator
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
-        self.discriminator = Dense(self.num_features, f"{self.hidden_layers} fc{self.num_domains}")
+        if isinstance(self.discriminator, str):
+            self.discriminator = Dense(self.num_features, f"{self.discriminator} fc{self.num_domains}")
+        elif output_width(self.discriminator, self.num_features, "discriminator") != self.num_domains:
+            raise UsageError(f"The discriminator must give one logit for each of the {self.num_domains} sources.")
 
     def adapt(self, batch: JointBatch) -> None:
         domains = self.domains(batch)
@@ -107,6 +111,8 @@ class GroupDRO(MultiSource):
 
     def __init__(self, *, step_size: float = 0.01, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        if self.labelled_loss.counts is not None:
+            raise UsageError("GroupDRO weighs the sources, and cannot balance the classes as well.")
         self.step_size = step_size
 
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
@@ -116,7 +122,7 @@ class GroupDRO(MultiSource):
         domains = self.domains(batch)
         logits = self.head(self.encoder(batch.x_source))
         self.source_loss(logits, batch.y_source)
-        by_sample = F.cross_entropy(logits.float(), batch.y_source, reduction="none")
+        by_sample = self.labelled_loss.by_sample(logits, batch.y_source)
         by_sample, domains = self.pooled(by_sample, domains, always=True)
         by_domain = group_means(by_sample, domains, self.num_domains)
         self.log_shares = (self.log_shares + self.step_size * by_domain.detach()).log_softmax(0)

@@ -24,13 +24,20 @@ class ToAlign(HDA):
     """
 
     def __init__(
-        self, *, base: Literal["hda", "dann", "dann_features"] = "hda", discriminator: str | None = None, **kwargs: Any
+        self,
+        *,
+        base: Literal["hda", "dann", "dann_features"] = "hda",
+        discriminator: str | nn.Module | None = None,
+        **kwargs: Any,
     ) -> None:
         if base not in ("hda", "dann", "dann_features"):
             raise UsageError(f"base is {base!r}. Choose hda, dann or dann_features.")
         self.base = base
-        super().__init__(discriminator=discriminator, **kwargs)
-        if base == "dann_features":
+        # HDA would try the user's own module on the probabilities.
+        is_on_features = base == "dann_features"
+        for_hda = None if is_on_features and isinstance(discriminator, nn.Module) else discriminator
+        super().__init__(discriminator=for_hda, **kwargs)
+        if is_on_features:
             self.discriminator = self.build_discriminator(discriminator)
 
     def build_head(self) -> nn.Module:

@@ -1,6 +1,6 @@
 from typing import Any, ClassVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import Activations
 from lightning_da.losses import domain_loss, sharedness, spread_weights
@@ -34,7 +34,7 @@ class UAN(DANN):
         *,
         domain_weight: float = 2.0,
         shared_threshold: float = -0.5,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(domain_weight=domain_weight, discriminator=discriminator, **kwargs)

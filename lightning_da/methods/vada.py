@@ -26,7 +26,7 @@ class VADA(Method):
         target_weight: λ_t.
         radius: The length of V's perturbation. The paper's is 3.5. Default: a tenth of the inputs' length.
         average_decay: The decay of the average.
-        discriminator: D's hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
     has_several_updates = True
@@ -40,7 +40,7 @@ class VADA(Method):
         target_weight: float = 0.01,
         radius: float | None = None,
         average_decay: float = 0.998,
-        discriminator: str | None = None,
+        discriminator: str | nn.Module | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
@@ -50,7 +50,9 @@ class VADA(Method):
         self.radius = radius
         self.average_decay = average_decay
         width = self.num_features // len(self.models())
-        self.discriminators = nn.ModuleList(self.build_discriminator(discriminator, width) for _ in self.models())
+        self.discriminators = nn.ModuleList()
+        for _ in self.models():
+            self.discriminators.append(self.build_discriminator(discriminator, width))
         self.average_encoder = Snapshot(self.encoder)
         self.average_head = Snapshot(self.head)
 

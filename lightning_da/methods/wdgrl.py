@@ -1,4 +1,4 @@
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
 from lightning_da.losses import gradient_penalty, wasserstein_distance
@@ -30,7 +30,7 @@ class WDGRL(Method):
         distance_weight: float = 0.1,
         critic_steps: int = 5,
         penalty_weight: float = 10.0,
-        critic: str = "fc100 relu",
+        critic: str | nn.Module = "fc100 relu",
         critic_lr_scale: float = 1.0,
         **kwargs: Unpack[SharedArguments],
     ) -> None:

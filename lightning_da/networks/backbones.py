@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -15,12 +16,19 @@ from lightning_da.networks.small import BUILT_IN, Backbone
 
 
 def build_backbone(
-    backbone: str | nn.Module, pretrained: bool = True, num_features: int | None = None, image_size: Size | None = None
+    backbone: str | nn.Module,
+    pretrained: bool = True,
+    num_features: int | None = None,
+    image_size: Size | None = None,
+    next_width: int | None = None,
 ) -> Backbone:
-    """Build a built-in or timm backbone by name, or describe the caller's own module."""
+    """Build a built-in or timm backbone by name, or describe the caller's own module.
+
+    `next_width` is what the following layer takes, for a module that does not say what it gives.
+    """
     image_size = None if image_size is None else checked_size(image_size)
     if isinstance(backbone, nn.Module):
-        built = _own_backbone(backbone, num_features)
+        built = _own_backbone(backbone, num_features, next_width)
     else:
         built = BUILT_IN[backbone]() if backbone in BUILT_IN else _timm_backbone(backbone, pretrained, image_size)
         # Not for the caller's module, whose `view` calls may need the usual layout.
@@ -32,19 +40,35 @@ def build_backbone(
     return replace(built, image=replace(built.image, size=image_size, fixed_size=True))
 
 
-def _own_backbone(network: nn.Module, num_features: int | None) -> Backbone:
-    num_features = num_features or getattr(network, "num_features", None)
-    if not isinstance(num_features, int):
+def _own_backbone(network: nn.Module, num_features: int | None, next_width: int | None) -> Backbone:
+    widths = (
+        num_features,
+        getattr(network, "head_hidden_size", None),  # timm's, where a last layer follows the pooling.
+        getattr(network, "num_features", None),
+        getattr(getattr(network, "config", None), "hidden_size", None),
+        next_width,
+    )
+    width = next((width for width in widths if isinstance(width, int)), None)
+    if width is None:
         raise UsageError(
             f"The backbone ({type(network).__name__}) has no `num_features` attribute. "
             "Pass num_features=, the width of its output."
         )
-    network.train()
-    if config := getattr(network, "pretrained_cfg", None):
-        return Backbone(network, num_features, _timm_image_spec(config), pretrained=True)
-    channels = next((layer.in_channels or None for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
-    image = ImageSpec() if channels == 3 else ImageSpec(channels=channels, mean=(0.5,), std=(0.5,))
-    return Backbone(network, num_features, image)
+    layers = list(network.modules())
+    channels = next((layer.in_channels or None for layer in layers if isinstance(layer, nn.Conv2d)), None)
+    config = next((layer.pretrained_cfg for layer in layers[:2] if hasattr(layer, "pretrained_cfg")), None)
+    if not config:
+        image = ImageSpec() if channels == 3 else ImageSpec(channels=channels, mean=(0.5,), std=(0.5,))
+        return Backbone(network, width, image)
+
+    # The config describes the published weights, and the network may have been built for other images.
+    image = _timm_image_spec(config)  # type: ignore[arg-type]
+    if channels not in (None, image.channels):
+        image = replace(image, channels=channels, mean=(fmean(image.mean),), std=(fmean(image.std),))
+    built_size = next((layer.img_size for layer in layers if getattr(layer, "img_size", None)), None)
+    if built_size is not None:
+        image = replace(image, size=checked_size(built_size))  # type: ignore[arg-type]
+    return Backbone(network, width, image, pretrained=True)
 
 
 def _timm_image_spec(config: dict[str, Any]) -> ImageSpec:

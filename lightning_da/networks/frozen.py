@@ -31,15 +31,17 @@ def without_dropout(*networks: nn.Module) -> AbstractContextManager[None]:
 class Frozen(nn.Module):
     """A network that always runs in eval mode and without gradients, whatever mode its parent is in."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, pooling: nn.Module | None = None) -> None:
         super().__init__()
         self.network = network
+        self.pooling = pooling
         for parameter in network.parameters():
             parameter.requires_grad = False
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.no_grad(), evaluating(self.network):
-            return self.network(x)
+            output = self.network(x)
+            return output if self.pooling is None else self.pooling(output)
 
 
 class Snapshot(Frozen):

@@ -19,7 +19,8 @@ import lightning_da.callbacks
 import lightning_da.datamodules
 import lightning_da.methods
 from lightning_da import configs
-from lightning_da.core import Method
+from lightning_da.core import Continued, Method
+from lightning_da.core.assembly import LAST_LINEAR
 from lightning_da.errors import UsageError
 from lightning_da.loading import load
 from lightning_da.workflows.environment import best_precision, prepare_process
@@ -152,7 +153,9 @@ class AdaptationCLI(LightningCLI):
         arguments = vars(parser.instantiate_classes(Namespace(model=given.clone())).model) | chosen.get(
             "dict_kwargs", {}
         )
-        if not checkpoint and arguments.get("checkpoint"):  # That model has the count, and there may be no source.
+        # A trained model has the count, and there may be no source.
+        is_trained = arguments.get("head") == LAST_LINEAR or (issubclass(method, Continued) and arguments["checkpoint"])
+        if not checkpoint and is_trained:
             return method(**arguments)
         if not checkpoint:
             if not hasattr(self.datamodule, "num_classes"):

@@ -23,8 +23,8 @@ def test_separate_statistics_serve_both_domains_in_eval_mode():
     assert runner.callback_metrics["val/target_oracle_accuracy"] > 0.95
 
 
-def test_a_backbone_in_eval_mode_is_trained_in_train_mode():
-    backbone = nn.BatchNorm1d(6).eval()
+def test_a_model_in_eval_mode_is_trained_in_train_mode():
+    backbone = nn.BatchNorm1d(6)
     trainer(max_steps=2).fit(SourceOnly(backbone=backbone, num_classes=3).eval(), blob_data())
     assert backbone.num_batches_tracked == 2
 

@@ -1,0 +1,113 @@
+"""Fits a user's own modules into a model: their widths, their outputs, and a trained network's last layer."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lightning_da.errors import UsageError
+
+
+class AsVectors(nn.Module):
+    """One vector per sample from what a backbone returns. Tokens and feature maps are averaged."""
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__()
+        self.num_features = num_features
+
+    def forward(self, output: Any) -> Tensor:
+        x = main_tensor(output)
+        if x.ndim == 2 and x.shape[1] == self.num_features:
+            return x
+        # Where both axes have that size, three axes are tokens and more are a map.
+        is_last = x.ndim > 2 and x.shape[-1] == self.num_features
+        is_first = x.ndim > 2 and x.shape[1] == self.num_features
+        if is_last and (x.ndim == 3 or not is_first):
+            return x.flatten(1, -2).mean(1)
+        if is_first:
+            return x.flatten(2).mean(2)
+        raise UsageError(
+            f"The backbone returns the shape {tuple(x.shape)}, which has no axis of its {self.num_features} features. "
+            "Set num_features, or end it with pooling or nn.Flatten()."
+        )
+
+
+class WithoutLastLayer(nn.Module):
+    """A copy of a classifier that returns what enters its last linear layer, whatever would follow that."""
+
+    def __init__(self, classifier: nn.Module, name: str, num_features: int) -> None:
+        super().__init__()
+        self.network = classifier
+        self.name = name
+        self.num_features = num_features
+
+    def forward(self, x: Tensor) -> Tensor:
+        entering: list[Tensor] = []
+        stand_in = self.network.get_submodule(self.name)
+        with stand_in.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
+            output = main_tensor(self.network(x))
+        if len(entering) != 1 or output.shape != entering[0].shape:
+            raise UsageError(
+                f"The network's last linear layer, {self.name}, does not give its output. Pass the two parts as "
+                "backbone= and head= yourself."
+            )
+        return entering[0]
+
+
+def split_classifier(classifier: nn.Module) -> tuple[WithoutLastLayer, nn.Linear]:
+    """Copies of a trained network's last linear layer and of all that comes before it."""
+    classifier = deepcopy(classifier)
+    layers = [(name, layer) for name, layer in classifier.named_modules() if isinstance(layer, nn.Linear) and name]
+    if not layers:
+        raise UsageError(f"{type(classifier).__name__} has no linear layer to split at. Pass backbone= and head=.")
+    name, head = layers[-1]
+    # A network that is in eval mode throughout has just been evaluated. A part in eval mode was meant to stay so.
+    if not any(layer.training for layer in classifier.modules()):
+        classifier.train()
+    parent, _, attribute = name.rpartition(".")
+    setattr(classifier.get_submodule(parent), attribute, nn.Identity())
+    return WithoutLastLayer(classifier, name, head.in_features), head
+
+
+def main_tensor(output: Any) -> Tensor:
+    """A tensor, the first of a tuple, or the hidden states or logits of a Hugging Face output."""
+    if isinstance(output, Mapping):
+        output = next((output[key] for key in ("last_hidden_state", "logits") if key in output), output)
+    elif isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, Tensor):
+        found = f" with the keys {', '.join(map(str, output))}" if isinstance(output, Mapping) else ""
+        raise UsageError(f"The backbone returns a {type(output).__name__}{found}. Make it return its features.")
+    return output
+
+
+def input_width(network: Any) -> int | None:
+    """That of its first linear layer, if it is a module that has one."""
+    layers = network.modules() if isinstance(network, nn.Module) else ()
+    return next((layer.in_features or None for layer in layers if isinstance(layer, nn.Linear)), None)
+
+
+def output_width(network: nn.Module, in_features: int, name: str) -> int:
+    """Try a bottleneck, a head or a discriminator on its inputs."""
+    modes = {layer: layer.training for layer in network.modules()}
+    like = next(network.parameters(), torch.empty(0))
+    try:
+        with torch.no_grad():
+            output = network.eval()(torch.zeros(2, in_features, dtype=like.dtype, device=like.device))
+    except (RuntimeError, ValueError) as error:
+        raise UsageError(f"The {name} cannot take vectors of {in_features} features: {error}.") from error
+    finally:
+        for layer, training in modes.items():
+            layer.training = training
+    return output.reshape(2, -1).shape[1]
+
+
+@torch.no_grad()
+def set_apart(heads: list[nn.Module]) -> None:
+    """Make equal copies of a head disagree, while the mean of their logits stays as it was."""
+    weights = [[layer for layer in head.modules() if isinstance(layer, nn.Linear)][-1].weight for head in heads]
+    noise = 0.5 * weights[0].std() * torch.randn_like(torch.stack(weights))
+    for weight, offset in zip(weights, noise - noise.mean(0), strict=True):
+        weight += offset
