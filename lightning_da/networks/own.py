@@ -19,7 +19,7 @@ class AsVectors(nn.Module):
 
     def forward(self, output: Any) -> Tensor:
         x = main_tensor(output)
-        if x.ndim == 2 and x.shape[1] == self.num_features:
+        if x.ndim in (1, 2) and x.shape[-1] == self.num_features:
             return x
         # Where both axes have that size, three axes are tokens and more are a map.
         is_last = x.ndim > 2 and x.shape[-1] == self.num_features
