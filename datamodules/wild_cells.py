@@ -46,13 +46,20 @@ def source_range(values: np.ndarray, labels: np.ndarray | None = None) -> Range:
 
 
 def target_range(values: np.ndarray, known: Range) -> Range:
-    """`known`, widened to the sound values. However far the bulk of the target has moved, it is sound."""
+    """`known`, widened to the sound values. However far the bulk of the target has moved, it is sound.
+
+    Gaps are measured against the span of `known` and that bulk alone. A tail that only the target has, such as a
+    sensor that runs away, would otherwise vouch for itself step by step.
+    """
     if not known.excludes(values).any():
         return known
     ordered = np.sort(values[~np.isnan(values)])
     measured = _without_codes(ordered)
     start = known.joined(_bulk(measured, _TARGET_TAIL)) if len(measured) > 2 else known
-    return _grown(start, ordered, values, None)
+    widest_gap = _GAP * (start.high - start.low)
+    low = -_last_before_gap(-start.low, -ordered[::-1], widest_gap)
+    high = _last_before_gap(start.high, ordered, widest_gap)
+    return Range(low, high)
 
 
 def missing_code(wild: np.ndarray) -> float | None:
@@ -75,6 +82,12 @@ def _without_codes(ordered: np.ndarray) -> np.ndarray:
 def _bulk(ordered: np.ndarray, tail: float) -> Range:
     count = max(int(tail * len(ordered)), 1)
     return Range(float(ordered[count]), float(ordered[-1 - count]))
+
+
+def _last_before_gap(start: float, ordered: np.ndarray, widest_gap: float) -> float:
+    steps = np.append(start, ordered[ordered > start])
+    ends_here = np.append(np.diff(steps) > widest_gap, True)
+    return float(steps[ends_here.argmax()])
 
 
 def _grown(start: Range, ordered: np.ndarray, values: np.ndarray, labels: np.ndarray | None) -> Range:

@@ -33,9 +33,17 @@ def test_a_wild_cell_is_named_and_moves_no_other_prediction(value, side):
 
 
 @pytest.mark.parametrize("method", [DANN, DSAN, MCC])
-def test_wild_rows_do_not_reach_batch_norm(method):
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.random.default_rng(0).choice([-1, 1], (11, 4)) * np.geomspace(1e3, 1e7, 11)[:, None],
+        np.ones((11, 4)) * np.geomspace(12, 2e4, 11)[:, None],
+    ],
+    ids=["far", "running away"],
+)
+def test_wild_rows_do_not_reach_batch_norm(method, rows):
     source, target = sites()
-    target.iloc[:11, :4] = np.random.default_rng(0).choice([-1, 1], (11, 4)) * np.geomspace(1e3, 1e7, 11)[:, None]
+    target.iloc[:11, :4] = rows
     assert agreement(fitted(source, target, method).label[11:], target.label[11:]) > 0.95
 
 
