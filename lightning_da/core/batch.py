@@ -1,6 +1,7 @@
 """The batches that pass from data to methods, and the outputs that come back."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -39,15 +40,22 @@ class JointBatch:
 
     @classmethod
     def of(cls, batch: Any) -> Self:
-        """Accept what a user's own DataLoader yields."""
+        """Accept what a user's own DataLoader yields, or a loader for each domain. Target labels are dropped."""
         if isinstance(batch, cls):
             return batch
-        if not (isinstance(batch, tuple | list) and len(batch) == 3 and all(map(torch.is_tensor, batch))):
-            raise UsageError(
-                f"A training batch must be three tensors (x_source, y_source, x_target), but got {_outline(batch)}. "
-                "DomainDataModule(source=, target=) makes such batches from two Datasets."
-            )
-        return cls(batch[0], batch[1].long(), batch[2])
+        match batch:
+            case (Tensor() as x_source, Tensor() as y_source, Tensor() as x_target):
+                return cls(x_source, _class_indices(y_source), x_target)
+            case {"x_source": x_source, "y_source": y_source, "x_target": x_target} if len(batch) == 3:
+                return cls.of((x_source, y_source, x_target))
+            case {"source": source, "target": target} if len(batch) == 2:
+                return cls.of((source, target))
+            case ((x_source, y_source), (x_target, *_) | x_target):
+                return cls.of((x_source, y_source, x_target))
+        raise UsageError(
+            f"A training batch must be three tensors (x_source, y_source, x_target), but got {_outline(batch)}. "
+            'With a loader for each domain, pass {"source": ..., "target": ...}, where the source yields (x, y).'
+        )
 
     def inputs(self) -> dict[str, Tensor]:
         """The inputs that have rows, by the name of their field."""
@@ -109,8 +117,9 @@ class EvalBatch(NamedTuple):
         x, *rest = batch if isinstance(batch, tuple | list | JointBatch) else (batch,)
         if not isinstance(x, Tensor):
             raise UsageError(f"A batch to evaluate must be a tensor x or a pair (x, y), but got {_outline(batch)}.")
-        labelled = rest and isinstance(rest[0], Tensor)
-        return cls(x, rest[0].long() if labelled else torch.full((len(x),), UNLABELLED, device=x.device))
+        if rest and isinstance(rest[0], Tensor):
+            return cls(x, _class_indices(rest[0]))
+        return cls(x, torch.full((len(x),), UNLABELLED, device=x.device))
 
 
 class Outputs(NamedTuple):
@@ -136,7 +145,42 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.to(device, non_blocking=device.type == "cuda")
 
 
+@contextmanager
+def explaining_single_rows(batch: JointBatch) -> Iterator[None]:
+    """BatchNorm and covariances need two samples, and their errors do not say where a single one came from."""
+    try:
+        yield
+    except ValueError as error:
+        single = [name for name, x in batch.inputs().items() if len(x) == 1]
+        if not single:
+            raise
+        raise UsageError(
+            f"{str(error).rstrip('.')}. This batch has one sample in {single[0]}. If it is the last of your own "
+            "DataLoader, pass drop_last=True. Otherwise raise batch_size."
+        ) from error
+
+
+def _class_indices(labels: Tensor) -> Tensor:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise UsageError(
+            f"The labels have the shape {tuple(labels.shape)}, but must be one class index for each sample. "
+            "Turn one-hot labels into indices with argmax(1)."
+        )
+    indices = labels.long()
+    if labels.is_floating_point() and (indices != labels).any():
+        found = labels[indices != labels][0].item()
+        raise UsageError(
+            f"The labels must be class indices, but one is {found:g}. "
+            f"Number the classes from 0, and give {UNLABELLED} to a sample that is evaluated without a label."
+        )
+    return indices
+
+
 def _outline(batch: Any) -> str:
+    if isinstance(batch, dict):
+        return "{" + ", ".join(f"{key}: {_outline(value)}" for key, value in batch.items()) + "}"
     if isinstance(batch, tuple | list):
         return f"({', '.join(map(_outline, batch))})"
     return type(batch).__name__

@@ -18,7 +18,7 @@ from lightning_da.core import checkpoint as stored
 from lightning_da.core import inputs, ranks, schedules
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature, object_arguments
 from lightning_da.core.assembly import LAST_LINEAR, Parts, assemble, take_over
-from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair
+from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair, explaining_single_rows
 from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
 from lightning_da.core.evaluation import Evaluation
 from lightning_da.core.extra_terms import TARGET_LOSSES, extra_terms
@@ -511,8 +511,9 @@ class Method(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         if self.updater.is_new_fit():
             self._start_fit()
-        with self.updater.step(batch_idx):
-            self.train_on(JointBatch.of(batch))
+        joint_batch = JointBatch.of(batch)
+        with self.updater.step(batch_idx), explaining_single_rows(joint_batch):
+            self.train_on(joint_batch)
         return self.updater.loss
 
     def train_on(self, batch: JointBatch) -> None:

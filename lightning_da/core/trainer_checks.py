@@ -10,6 +10,7 @@ from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleD
 from lightning_da.core import ranks
 from lightning_da.core.atomic_io import AtomicCheckpointIO
 from lightning_da.core.batch_norm import batch_norms
+from lightning_da.core.interface import DataProvider
 from lightning_da.core.sync_batch_norm import sync_faithfully
 from lightning_da.errors import UsageError
 from lightning_da.networks import Frozen
@@ -26,6 +27,11 @@ def prepare_to_fit(trainer: Trainer, model: "Method") -> None:
         raise UsageError(
             "Lightning cannot accumulate gradients under manual optimization. Give the method accumulate_batches=, "
             "or raise the DataModule's batch_size."
+        )
+    if trainer.overfit_batches and isinstance(trainer.datamodule, DataProvider):  # type: ignore[attr-defined]
+        raise UsageError(
+            "Trainer(overfit_batches=) needs batches that repeat, and this DataModule draws new ones at every step. "
+            "Give it a small source and target instead."
         )
     _check_callbacks(trainer, model)
     strategy = trainer.strategy

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lightning_da.errors import UsageError
 from lightning_da.losses.precision import full_precision
 
 
@@ -15,6 +16,8 @@ def mean_distance(source: Tensor, target: Tensor) -> Tensor:
 @full_precision
 def coral(source: Tensor, target: Tensor) -> Tensor:
     """‖Σ_source − Σ_target‖²_F / (4d²). It cannot see a shift of the mean."""
+    if min(len(source), len(target)) < 2:
+        raise UsageError(f"A covariance needs two samples, but the domains have {len(source)} and {len(target)}.")
     return (_covariance(source) - _covariance(target)).square().mean() / 4
 
 
