@@ -17,12 +17,14 @@ class Needs(NamedTuple):
         target_labels: Whether it trains on a few labelled target samples.
         images: Whether it works on pixels or feature maps, and so takes neither vectors nor a frozen backbone.
         batch_norm: Whether it adapts BatchNorm layers.
+        float32_weights: Whether it passes float32 through its networks, which `bf16-true` and `16-true` cannot do.
     """
 
     several_sources: bool = False
     target_labels: bool = False
     images: bool = False
     batch_norm: bool = False
+    float32_weights: bool = False
 
     def check_networks(self, method: str, *networks: nn.Module) -> None:
         if self.batch_norm and not any(layer.training for layer in batch_norms(*networks)):

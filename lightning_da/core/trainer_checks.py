@@ -33,6 +33,7 @@ def prepare_to_fit(trainer: Trainer, model: "Method") -> None:
             "Trainer(overfit_batches=) needs batches that repeat, and this DataModule draws new ones at every step. "
             "Give it a small source and target instead."
         )
+    _check_precision(trainer, model)
     _check_callbacks(trainer, model)
     strategy = trainer.strategy
     is_supported = isinstance(strategy, SingleDeviceStrategy | DDPStrategy)
@@ -46,6 +47,16 @@ def prepare_to_fit(trainer: Trainer, model: "Method") -> None:
 def averages_weights(trainer: Trainer) -> bool:
     callbacks = trainer.callbacks  # type: ignore[attr-defined]
     return any(isinstance(callback, StochasticWeightAveraging | WeightAveraging) for callback in callbacks)
+
+
+def _check_precision(trainer: Trainer, model: "Method") -> None:
+    needs_float32 = model.needs.float32_weights or "vat" in model.target_losses
+    if needs_float32 and trainer.precision in ("bf16-true", "16-true"):
+        mixed = trainer.precision.replace("true", "mixed")
+        raise UsageError(
+            f"This {type(model).__name__} runs a part of its step in float32, and {trainer.precision} leaves no "
+            f"float32 weights. Use precision={mixed!r}."
+        )
 
 
 def _check_callbacks(trainer: Trainer, model: "Method") -> None:

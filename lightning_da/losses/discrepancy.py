@@ -20,7 +20,8 @@ def sliced_wasserstein(first: Tensor, second: Tensor, directions: int | Tensor =
     `directions` is how many random ones to draw, or the unit vectors themselves as (classes, directions).
     """
     if isinstance(directions, int):
-        directions = F.normalize(torch.randn(first.shape[1], directions, device=first.device), dim=0)
+        drawn = torch.randn(first.shape[1], directions, device=first.device, dtype=first.dtype)
+        directions = F.normalize(drawn, dim=0)
     projections = [(directions.T @ logits.softmax(-1).T).sort(dim=1).values for logits in (first, second)]
     return (projections[0] - projections[1]).square().mean()
 

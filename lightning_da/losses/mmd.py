@@ -49,7 +49,7 @@ def lmmd(source: Tensor, target: Tensor, labels: Tensor, target_probabilities: T
     `target_probabilities` (n, K), which get no gradient. A class counts if it is both a source label and some
     target sample's prediction; with no such class the loss is 0.
     """
-    membership_t = target_probabilities.detach()
+    membership_t = target_probabilities.detach().to(source.dtype)
     classes = torch.arange(membership_t.shape[1], device=labels.device)
     membership_s = (labels[:, None] == classes).to(membership_t.dtype)
     active = membership_s.any(0) & (membership_t.argmax(1, keepdim=True) == classes).any(0)

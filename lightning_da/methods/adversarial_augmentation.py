@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.losses import hardened_inputs
 from lightning_da.networks import evaluating
 
@@ -26,6 +26,7 @@ class AdversarialAugmentation(Method):
         pool_size: The samples that it holds.
     """
 
+    needs = Needs(float32_weights=True)
     uses_target = False
     pool_x: Tensor
     pool_y: Tensor

@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import entropy, non_gaussianity
 from lightning_da.networks import Dense, HeuristicHead, reverse_gradient
@@ -28,6 +28,7 @@ class HDA(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    needs = Needs(float32_weights=True)
     default_layers: ClassVar = {"bottleneck": ""}
     default_batch_norm = "separate"
     head: Any

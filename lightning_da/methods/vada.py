@@ -3,7 +3,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.losses import domain_loss, entropy, kl_divergence
 from lightning_da.networks import Snapshot
 
@@ -29,6 +29,7 @@ class VADA(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    needs = Needs(float32_weights=True)
     has_several_updates = True
     default_batch_norm = "separate"
 

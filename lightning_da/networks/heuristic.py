@@ -20,10 +20,11 @@ class HeuristicHead(nn.Module):
             nn.init.zeros_(layer.bias)
 
     def parts(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The fundament and the heuristics' sum, in float32."""
-        return self.fundament(features).float(), torch.stack(
-            [layer(features).float() for layer in self.heuristics]
-        ).sum(0)
+        """The fundament and the heuristics' sum, in at least float32."""
+        dtype = torch.promote_types(features.dtype, torch.float32)
+        fundament = self.fundament(features).to(dtype)
+        heuristics = [layer(features).to(dtype) for layer in self.heuristics]
+        return fundament, torch.stack(heuristics).sum(0)
 
     def forward(self, features: Tensor) -> Tensor:
         fundament, heuristic = self.parts(features)

@@ -76,6 +76,16 @@ def test_a_checkpoint_gives_the_same_logits(method):
         assert torch.equal(loaded(x), model.eval()(x))
 
 
+@pytest.mark.parametrize("precision", ["64-true", "bf16-true"])
+def test_weights_of_another_width_train_or_are_refused(method, precision):
+    if precision == "bf16-true" and method.needs.float32_weights:
+        with pytest.raises(UsageError, match="bf16-mixed"):
+            fitted(method, precision=precision)
+        return
+    model, runner = fitted(method, precision=precision)
+    assert all(outputs.logits.isfinite().all() for outputs in runner.predict(model, data_for(method)))
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
 def test_mixed_precision_follows_float32(method, precision, device):
