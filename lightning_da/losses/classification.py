@@ -25,9 +25,10 @@ def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
 
 @full_precision
 def entropy(logits: Tensor) -> Tensor:
-    """H(p) = −Σ p ln p of each prediction; one value per sample."""
-    log_p = logits.log_softmax(-1)
-    return -(log_p.exp() * log_p).sum(-1)
+    """H(p) = −Σ p ln p of each prediction; one value per sample, or per pixel of (samples, classes, height, width)."""
+    class_axis = 1 if logits.ndim > 1 else 0
+    log_p = logits.log_softmax(class_axis)
+    return -(log_p.exp() * log_p).sum(class_axis)
 
 
 @full_precision

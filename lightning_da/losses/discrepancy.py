@@ -10,7 +10,7 @@ from lightning_da.losses.precision import full_precision
 @full_precision
 def l1_discrepancy(first: Tensor, second: Tensor) -> Tensor:
     """MCD's discrepancy: the mean of |p₁ − p₂| over samples and classes, at most 2/K."""
-    return (first.softmax(-1) - second.softmax(-1)).abs().mean()
+    return (first.softmax(1) - second.softmax(1)).abs().mean()
 
 
 @full_precision
@@ -29,7 +29,7 @@ def sliced_wasserstein(first: Tensor, second: Tensor, directions: int | Tensor =
 @full_precision
 def determinacy_disparity(first: Tensor, second: Tensor) -> Tensor:
     """BCDM's discrepancy 1 − ⟨p₁, p₂⟩: the chance that labels drawn from the two classifiers differ."""
-    return 1 - (first.softmax(-1) * second.softmax(-1)).sum(-1).mean()
+    return 1 - (first.softmax(1) * second.softmax(1)).sum(1).mean()
 
 
 @full_precision

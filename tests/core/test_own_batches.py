@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from lightning.pytorch.demos.boring_classes import BoringModel
 from lightning.pytorch.utilities import CombinedLoader
 from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
 from lightning_da import CORAL, DANN, MCD
+from lightning_da.callbacks import LabelFreeScores
 from lightning_da.errors import UsageError
 from tests.toys import assert_same_state, blob_data, blobs, small, trainer
 
@@ -77,3 +79,14 @@ def test_a_last_batch_of_one_sample_is_named(method):
 def test_overfit_batches_is_refused_where_batches_never_repeat():
     with pytest.raises(UsageError, match="overfit_batches"):
         trainer(max_steps=4, overfit_batches=2).fit(small(DANN), blob_data())
+
+
+def test_label_free_scores_work_on_own_loaders_or_say_why_not():
+    def validated(model, loaders):
+        return trainer(callbacks=[LabelFreeScores()]).validate(model, loaders, verbose=False)
+
+    assert "val/bnm" in validated(small(DANN), {"source": loader(X, Y), "target": loader(X_TARGET)})[0]
+    with pytest.raises(UsageError, match='no validation loader called "target"'):
+        validated(small(DANN), {"lab": loader(X, Y), "field": loader(X_TARGET)})
+    with pytest.raises(UsageError, match="BoringModel is none"):
+        validated(BoringModel(), None)

@@ -122,3 +122,14 @@ def test_half_precision_inputs_give_the_float32_value_and_finite_gradients(name,
     assert loss.isfinite()
     assert torch.equal(loss, ALL_LOSSES[name](first.float(), second.float()))
     assert torch.autograd.grad(loss, first)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda a, b: losses.entropy(a).mean(), losses.l1_discrepancy, losses.determinacy_disparity],
+    ids=["entropy", "l1", "determinacy"],
+)
+def test_a_map_of_logits_counts_each_pixel_as_a_sample(loss):
+    maps = torch.randn(2, 4, 3, 5, 6, generator=torch.Generator().manual_seed(0))
+    pixels = [logits.permute(0, 2, 3, 1).reshape(-1, 3) for logits in maps]
+    torch.testing.assert_close(loss(*maps), loss(*pixels))
