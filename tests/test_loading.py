@@ -166,3 +166,16 @@ def test_an_own_method_and_backbone():
     assert type(load("model.ckpt", plain_backbone())) is OwnMethod
     with pytest.raises(UsageError, match="Pass it in again"):
         load("model.ckpt")
+
+
+class Recomputing(SourceOnly):
+    def __init__(self, *, checkpoint=False, **kwargs):
+        super().__init__(**kwargs)
+        self.checkpoint = checkpoint
+
+
+def test_an_own_argument_called_checkpoint_is_restored():
+    runner = trainer(max_steps=1)
+    runner.fit(small(Recomputing, checkpoint=True), blob_data())
+    runner.save_checkpoint("own.ckpt")
+    assert load("own.ckpt").checkpoint is True

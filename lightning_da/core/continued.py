@@ -31,6 +31,8 @@ class Continued(Method):
         origin: How to rebuild the checkpoint's network. It is filled in, so that the new checkpoint stands alone.
     """
 
+    file_arguments = ("checkpoint",)
+
     def __init__(
         self,
         *,

@@ -88,6 +88,8 @@ class Method(LightningModule):
     """
 
     needs: ClassVar[Needs] = Needs()
+    #: Arguments that name a file to open. They are never taken from a checkpoint, which may be a stranger's.
+    file_arguments: ClassVar[tuple[str, ...]] = ()
     #: Used where neither the caller nor a built-in backbone says otherwise.
     default_layers: ClassVar[dict[str, str]] = {}
     default_batch_norm: Literal["joint", "separate"] = "joint"

@@ -39,8 +39,7 @@ def rebuild(name: str, stored: dict[str, Any], backbone: nn.Module | None, where
     method = next((cls for cls in _subclasses(Method) if method_name(cls) == name), None)
     if method is None:
         raise UsageError(f"The checkpoint is of the method {name}. Import that class first, or upgrade lightning_da.")
-    # A checkpoint must not be able to name another file to open.
-    plain = {key: value for key, value in plain_arguments(stored).items() if key != "checkpoint"}
+    plain = {key: value for key, value in plain_arguments(stored).items() if key not in method.file_arguments}
     if backbone is not None:
         arguments["backbone"] = backbone
     elif "backbone" not in plain:

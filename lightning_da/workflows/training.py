@@ -28,6 +28,12 @@ from lightning_da.workflows.environment import best_precision, prepare_process
 DEFAULT_STEPS = 2000
 
 
+class _Parser(LightningArgumentParser):
+    def format_help(self) -> str:
+        # Each argument that takes a module would list every layer of torch and timm.
+        return re.sub(r",\s+known\s+subclasses:\s+(torch\.nn|torchmetrics)\.[^)]*", "", super().format_help())
+
+
 class AdaptationCLI(LightningCLI):
     """LightningCLI with short names, fast defaults, and checkpoints that are opened by `load` alone."""
 
@@ -44,6 +50,7 @@ class AdaptationCLI(LightningCLI):
             args=args,
             run=command is not None,
             seed_everything_default=0,
+            parser_class=_Parser,
             parser_kwargs={"prog": "lightning-da", **quiet, **({command: quiet} if command else {})},
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,

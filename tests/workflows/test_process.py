@@ -92,6 +92,15 @@ def test_output_in_a_windows_code_page(model, monkeypatch):
     assert b"Wrote" in pipe.getvalue() and b"lmmd_weight" in pipe.getvalue()
 
 
+def test_a_methods_help_shows_its_arguments_and_no_list_of_layers(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--model.help", "MCD"])
+    text = capsys.readouterr().out
+    assert "--model.backbone" in text and "--model.encoder_steps" in text
+    assert "torch.nn.Linear" not in text
+    assert len(text.splitlines()) < 250
+
+
 def test_the_docs_say_that_a_config_is_code():
     page = (Path(__file__).parents[2] / "docs/safety.md").read_text("utf-8")
     assert "imports and calls" in page
