@@ -29,9 +29,10 @@ DEFAULT_STEPS = 2000
 
 
 class _Parser(LightningArgumentParser):
-    def format_help(self) -> str:
+    def format_help(self, *args: Any, **kwargs: Any) -> str:
+        text = super().format_help(*args, **kwargs)
         # Each argument that takes a module would list every layer of torch and timm.
-        return re.sub(r",\s+known\s+subclasses:\s+(torch\.nn|torchmetrics)\.[^)]*", "", super().format_help())
+        return re.sub(r",\s+known\s+subclasses:\s+(torch\.nn|torchmetrics)\.[^)]*", "", text)
 
 
 class AdaptationCLI(LightningCLI):
