@@ -1,6 +1,7 @@
 """The accuracy of `adapt`'s default on four families of tasks: `python -m benchmarks.adapt DATA`.
 
-It fits the same estimator on the same features as `adapt`, and skips the files that each run would write.
+It fits the same estimator on the same backbone as `adapt`, and skips the files that each run would write. Images are
+cropped to their centre, as in the other benchmarks.
 """
 
 import json
@@ -52,7 +53,7 @@ def tasks(root: str) -> Iterator[tuple[str, str, Labelled, Labelled]]:
             rows = long_tailed(y, seed)
             yield "Office-31, long-tailed targets", f"{s}→{t}, draw {seed}", office[s], (x[rows], y[rows])
     folders = {name: digit_folder(root, name) for name in ("mnist", "usps", "mnist_m")}
-    digits = {name: features(ImageFolders(folder, folder)) for name, folder in folders.items()}
+    digits = {name: features(ImageFolders(folder, folder, crop=True)) for name, folder in folders.items()}
     for s, t in permutations(digits, 2):
         yield "Digits, 600 images each", f"{s}→{t}", digits[s], digits[t]
     reviews = {name[0].upper(): word_counts(root, name) for name in ("books", "dvd", "electronics", "kitchen")}
