@@ -1,79 +1,131 @@
-"""The accuracy of `adapt`'s default on four families of tasks: `python -m benchmarks.adapt DATA`.
+"""The accuracy of `adapt`'s default on images and word counts: `python -m benchmarks.adapt DATA`.
 
-It fits the same estimator on the same backbone as `adapt`, and skips the files that each run would write. Images are
-cropped to their centre, as in the other benchmarks.
+It runs every task that has no record yet. Delete results/adapt.jsonl to start afresh.
 """
 
 import json
+import logging
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from lightning import Trainer
 
-from benchmarks.subsets import digit_folder, long_tailed
-from lightning_da import SourceOnly
-from lightning_da.datamodules import ImageFolders, Office31, Tables
-from lightning_da.shallow import AutoAdapter
-from lightning_da.shallow.auto import SOURCE_ONLY
-from lightning_da.shallow.layers import through
-from lightning_da.workflows.adapt import DEFAULT_BACKBONE
-from lightning_da.workflows.environment import best_precision, prepare_process, without_routine_messages
+from benchmarks.subsets import SCRATCH, digit_folder, long_tailed
+from lightning_da import adapt
+from lightning_da.datamodules import Office31
+from lightning_da.workflows.environment import prepare_process
 
-Labelled = tuple[np.ndarray, np.ndarray]
-
-
-def features(data: ImageFolders) -> Labelled:
-    model = SourceOnly(backbone=DEFAULT_BACKBONE, frozen_backbone=True, bottleneck="", num_classes=data.num_classes)
-    outputs = Trainer(precision=best_precision(), devices=1, logger=False, enable_progress_bar=False).predict(
-        model, data
-    )
-    return torch.cat([batch.features for batch in outputs]).numpy(), torch.cat(
-        [batch.labels for batch in outputs]
-    ).numpy()
+RESULTS = Path(__file__).parent / "results/adapt.jsonl"
+#: In the order of the table.
+FAMILIES = (
+    "Office-31",
+    "10-class targets",
+    "Long-tailed targets",
+    "Unknown classes (H-score)",
+    "Meaningless names",
+    "Shuffled names",
+    "Names alone, no source",
+    "Digits, 600 images each",
+    "Amazon reviews, word counts",
+)
 
 
-def word_counts(root: str, name: str) -> Labelled:
-    files = (f"amazon_reviews/{domain}_train.svmlight" for domain in ("books", name))
-    (batch,) = Tables(*files, root=root, eval_batch_size=10**4).predict_dataloader()
-    return batch.x.numpy(), batch.y.numpy()
+class Task(NamedTuple):
+    family: str
+    name: str
+    source: Path | None
+    target: Path
+    options: dict[str, Any] | None = None
 
 
-def tasks(root: str) -> Iterator[tuple[str, str, Labelled, Labelled]]:
-    office = {name[0].upper(): features(Office31(root, name, name)) for name in Office31.domains}
-    for s, t in permutations(office, 2):
-        x, y = office[t]
-        yield "Office-31", f"{s}→{t}", office[s], (x, y)
-        rows = np.isin(y, Office31.splits["partial"][1])
-        yield "Office-31, 10-class targets", f"{s}→{t}", office[s], (x[rows], y[rows])
+class Photos:
+    """One domain of Office-31, from which lists of images are written."""
+
+    def __init__(self, root: Path, domain: str) -> None:
+        self.folder = root / "office31" / domain / "images"
+        self.files = sorted(self.folder.glob("*/*.jpg"))
+        self.classes, self.labels = np.unique([file.parent.name for file in self.files], return_inverse=True)
+
+    def listed(self, title: str, rows: np.ndarray | None = None, names: Sequence[str] | None = None) -> Path:
+        names = self.classes.tolist() if names is None else names
+        chosen = range(len(self.files)) if rows is None else rows
+        path = SCRATCH / f"{self.folder.parent.name} {title}.csv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("path,label\n" + "".join(f"{self.files[n]},{names[self.labels[n]]}\n" for n in chosen), "utf-8")
+        return path
+
+    def of_classes(self, title: str, classes: Sequence[int]) -> Path:
+        return self.listed(title, np.flatnonzero(np.isin(self.labels, classes)))
+
+
+def office_tasks(root: Path) -> Iterator[Task]:
+    domains = {name[0].upper(): Photos(root, name) for name in Office31.domains}
+    classes = domains["A"].classes.tolist()
+    known, with_others = Office31.splits["open"]
+    namings = {
+        "meaningless names": [f"c{n}" for n in range(len(classes))],
+        "shuffled names": np.random.default_rng(0).permutation(classes).tolist(),
+    }
+    for (s, source), (t, target) in permutations(domains.items(), 2):
+        name = f"{s}→{t}"
+        yield Task("Office-31", name, source.folder, target.folder)
+        yield Task("10-class targets", name, source.folder, target.of_classes("known", known))
         for seed in range(3):
-            rows = long_tailed(y, seed)
-            yield "Office-31, long-tailed targets", f"{s}→{t}, draw {seed}", office[s], (x[rows], y[rows])
-    folders = {name: digit_folder(root, name) for name in ("mnist", "usps", "mnist_m")}
-    digits = {name: features(ImageFolders(folder, folder, crop=True)) for name, folder in folders.items()}
-    for s, t in permutations(digits, 2):
-        yield "Digits, 600 images each", f"{s}→{t}", digits[s], digits[t]
-    reviews = {name[0].upper(): word_counts(root, name) for name in ("books", "dvd", "electronics", "kitchen")}
-    for s, t in permutations(reviews, 2):
-        mean = reviews[s][0].mean(0)  # As `Tables` prepares sparse files.
-        yield "Amazon reviews", f"{s}→{t}", *((x - mean, y) for x, y in (reviews[s], reviews[t]))
+            tail = target.listed(f"tail {seed}", long_tailed(target.labels, seed))
+            yield Task("Long-tailed targets", f"{name}, draw {seed}", source.folder, tail)
+        sides = (source.of_classes("known", known), target.of_classes("open", with_others))
+        yield Task("Unknown classes (H-score)", name, *sides, {"allow_unknown": True})
+        for title, names in namings.items():
+            yield Task(title.capitalize(), name, source.listed(title, names=names), target.listed(title, names=names))
+    for t, target in domains.items():
+        yield Task("Names alone, no source", t, None, target.folder, {"classes": classes})
+
+
+def other_tasks(root: Path) -> Iterator[Task]:
+    folders = {name: digit_folder(str(root), name) for name in ("mnist", "usps", "mnist_m")}
+    for s, t in permutations(folders, 2):
+        yield Task("Digits, 600 images each", f"{s}→{t}", folders[s], folders[t])
+    for pair in permutations(("books", "dvd", "electronics", "kitchen"), 2):
+        source, target = (root / f"amazon_reviews/{name}_train.svmlight" for name in pair)
+        yield Task("Amazon reviews, word counts", "→".join(pair), source, target)
+
+
+def run(task: Task) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as out:
+        found = adapt(task.source, task.target, out, **task.options or {})
+    estimator = found.estimator
+    metric = "h_score" if found.model.predicts_unknown else "accuracy"
+    without_names = next((name for name in ("cluster ensemble", "self-training") if name in found.scores), None)
+    return {
+        "family": task.family,
+        "task": task.name,
+        "baseline": round(100 * found.scores[estimator.baseline][metric], 2),
+        "without names": without_names and round(100 * found.scores[without_names][metric], 2),
+        "adapt": round(100 * found.scores[estimator.choice_][metric], 2),
+        "range": [round(100 * end, 1) for end in found.accuracy_range],
+        "trust": found.trust,
+        "choice": estimator.choice_,
+        "backbone": found.model.hparams["backbone"],
+        "source images": found.source_size,
+    }
+
+
+def records() -> list[dict[str, Any]]:
+    return [json.loads(line) for line in RESULTS.read_text("utf-8").splitlines()] if RESULTS.exists() else []
 
 
 if __name__ == "__main__":
     prepare_process()
-    results: dict[str, dict[str, dict]] = {}
-    with without_routine_messages():
-        for family, task, source, (x, y) in tasks(sys.argv[1]):
-            estimator = AutoAdapter().fit(*source, x)
-            baseline = through(estimator.candidates_[SOURCE_ONLY].head, estimator.transform(x)).argmax(1)
-            results.setdefault(family, {})[task] = {
-                "source only": round(100 * np.mean(baseline == y), 2),
-                "adapt": round(100 * estimator.score(x, y), 2),
-                "choice": estimator.choice_,
-            }
-    (Path(__file__).parent / "results/adapt.json").write_text(
-        json.dumps(results, ensure_ascii=False, indent=1) + "\n", "utf-8"
-    )
+    logging.disable(logging.INFO)
+    data = Path(sys.argv[1]).absolute()
+    done = {(record["family"], record["task"]) for record in records()}
+    for task in (*office_tasks(data), *other_tasks(data)):
+        if (task.family, task.name) not in done:
+            line = json.dumps(run(task), ensure_ascii=False)
+            with RESULTS.open("a", encoding="utf-8") as file:
+                print(line, file=file)
+            print(line, flush=True)

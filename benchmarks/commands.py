@@ -1,7 +1,4 @@
-"""Times the commands through both interfaces, at two sizes of generated data: `python -m benchmarks.commands`.
-
-`--cold DATA` instead times `adapt` on Office-31 A→W, with an empty cache and then again.
-"""
+"""Times the commands through both interfaces, at two sizes of generated data: `python -m benchmarks.commands`."""
 
 import json
 import multiprocessing
@@ -18,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import yaml
 from PIL import Image
 
@@ -64,6 +62,17 @@ def write_data(scale: int) -> None:
     Path("plan.yaml").write_text(yaml.safe_dump(plan))
 
 
+def write_tables() -> None:
+    from sklearn.datasets import make_classification  # Not in the parent, whose memory its children start with.
+
+    x, y = make_classification(1_005_000, 50, n_informative=12, n_classes=4, random_state=0)
+    frame = pd.DataFrame(x.astype("float32")).add_prefix("c")
+    frame[:5000].assign(label=y[:5000]).to_csv("source.csv", index=False)
+    target = 1.2 * frame[5000:] + 0.4
+    target[:5000].to_csv("target.csv", index=False)
+    target.to_parquet("million.parquet", index=False)
+
+
 def commands(tag: str) -> dict[str, list[str]]:
     model = f"run_{tag}/model.ckpt"
     frozen = [
@@ -87,6 +96,10 @@ def in_python() -> dict[str, float]:
     return timed | {"load": seconds(lightning_da.load, "run_python/model.ckpt")}
 
 
+def adapt_in_python() -> float:
+    return seconds(lightning_da.adapt, "source.csv", "target.csv", "in_python")
+
+
 def all_commands() -> dict[str, Any]:
     results: dict[str, Any] = {"--help": in_shell("--help"), "a mistyped command": in_shell("fitt")}
     for scale in (1, 10):
@@ -98,18 +111,14 @@ def all_commands() -> dict[str, Any]:
             for name, python in timed.items():
                 shell = in_shell(*commands("shell")[name]) if name != "load" else {}
                 results[f"{name} ×{scale}"] = shell | {"python": python}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            worker.submit(write_tables).result()
+            python = worker.submit(adapt_in_python).result()
+        results["adapt, 5,000 rows of 50 columns"] = in_shell("adapt", "source.csv", "target.csv") | {"python": python}
+        results["adapt, a million target rows"] = in_shell("adapt", "source.csv", "million.parquet", "--out=million")
     return results
 
 
-def cold_and_cached(root: str) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["LIGHTNING_DA_CACHE"] = folder
-        domains = [f"{root}/office31/{name}" for name in ("amazon", "webcam")]
-        return {state: in_shell("adapt", *domains, f"--out={folder}/{state}") for state in ("cold", "cached")}
-
-
 if __name__ == "__main__":
-    name, results = (
-        ("adapt_time", cold_and_cached(sys.argv[2])) if "--cold" in sys.argv else ("commands", all_commands())
-    )
-    (RESULTS / f"{name}.json").write_text(json.dumps(results, ensure_ascii=False, indent=1) + "\n", "utf-8")
+    (RESULTS / "commands.json").write_text(json.dumps(all_commands(), ensure_ascii=False, indent=1) + "\n", "utf-8")

@@ -4,8 +4,11 @@ import json
 from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
-from lightning_da.workflows.results import markdown
+from benchmarks.adapt import FAMILIES
+from benchmarks.adapt import records as adapt_records
+from lightning_da.workflows.results import formatted, markdown
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -41,18 +44,41 @@ def rows_table(name: str) -> str:
 
 def adapt_table() -> str:
     rows = []
-    for family, tasks in stored("adapt").items():
-        baseline, adapted = ([task[name] for task in tasks.values()] for name in ("source only", "adapt"))
-        gains = [after - before for before, after in zip(baseline, adapted, strict=True)]
-        means = [f"{fmean(values):.2f}" for values in (baseline, adapted)]
-        rows.append([family, str(len(tasks)), *means, f"{min(gains):+.1f}", f"{max(gains):+.1f}"])
-    return markdown(["Family", "Tasks", "Source only", "adapt", "Worst change", "Best change"], rows)
+    for family, tasks in _adapt_families().items():
+        gains = [task["adapt"] - task["baseline"] for task in tasks]
+        columns = [[task[name] for task in tasks] for name in ("baseline", "without names", "adapt")]
+        means = ["–" if None in values else f"{fmean(values):.2f}" for values in columns]
+        holds = sum(task["range"][0] <= task["adapt"] <= task["range"][1] for task in tasks)
+        rows.append([family, str(len(tasks)), *means, f"{min(gains):+.1f}", f"{holds} of {len(tasks)}"])
+    return markdown(["Family", "Tasks", "Source only", "Without names", "adapt", "Worst change", "Range holds"], rows)
 
 
 def adapt_office_table() -> str:
-    tasks = stored("adapt")["Office-31"]
-    rows = [[name, *(f"{task[name]:.1f}" for task in tasks.values())] for name in ("source only", "adapt")]
-    return markdown(["Office-31", *tasks], rows)
+    tasks = _adapt_families()["Office-31"]
+    titles = {"baseline": "Source only", "adapt": "adapt"}
+    rows = [[title, *(f"{task[name]:.1f}" for task in tasks)] for name, title in titles.items()]
+    return markdown(["Office-31", *(task["task"] for task in tasks)], rows)
+
+
+def adapt_digits_table() -> str:
+    rows = [
+        [
+            task["task"],
+            f"{task['baseline']:.1f}",
+            f"{task['adapt']:.1f}",
+            "{:.0f} to {:.0f}".format(*task["range"]),
+            task["trust"],
+        ]
+        for task in _adapt_families()["Digits, 600 images each"]
+    ]
+    return markdown(["Digits", "Source only", "adapt", "The report's range", "Trust"], rows)
+
+
+def _adapt_families() -> dict[str, list[dict[str, Any]]]:
+    runs = sorted(adapt_records(), key=lambda run: FAMILIES.index(run["family"]))
+    return {
+        family: [run for run in runs if run["family"] == family] for family in dict.fromkeys(r["family"] for r in runs)
+    }
 
 
 def label_shift_table() -> str:
@@ -65,12 +91,27 @@ def label_shift_table() -> str:
     return markdown(["Data", "Correction", "Accuracy", "Total variation, mean", "Worst"], rows)
 
 
+def regression_table() -> str:
+    rows = []
+    for family, methods in stored("regression").items():
+        cells = []
+        for by_seed in methods.values():
+            errors = [fmean(task["rmse"] for task in tasks) for tasks in by_seed]
+            coverage = fmean(task["coverage"] for tasks in by_seed for task in tasks)
+            mean = fmean(errors)
+            cells.append(f"{formatted(mean, 'rmse')} ± {formatted(stdev(errors), 'rmse', mean)} ({coverage:.0%})")
+        rows.append([family, str(len(by_seed[0])), *cells])
+    return markdown(["Family", "Tasks", *methods], rows)
+
+
 TABLES = {
+    "regression": regression_table,
     "demo": demo_table,
     "surf": surf_table,
     "scaling": partial(rows_table, "scaling"),
     "limits": partial(rows_table, "limits"),
     "adapt": adapt_table,
+    "adapt_digits": adapt_digits_table,
     "adapt_office": adapt_office_table,
     "label_shift": label_shift_table,
 }

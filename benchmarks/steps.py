@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import lightning_da.methods
-from lightning_da.core import ranks
+from lightning_da import ranks
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET, best_precision, prepare_process, without_routine_messages
 

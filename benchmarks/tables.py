@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from benchmarks import script_tables
+from benchmarks.field import tables as field_tables
 from benchmarks.script_tables import RESULTS, stored
 from benchmarks.speed import tables as speed_tables
 from lightning_da import configs
@@ -91,6 +92,7 @@ OTHER_TABLES = {
     "method_selection": method_selection_table,
     "ranks": ranks_table,
     **script_tables.TABLES,
+    **field_tables.TABLES,
     **speed_tables.TABLES,
 }
 
@@ -101,6 +103,11 @@ def with_tables(page: str) -> str:
         text = OTHER_TABLES[name]() if name in OTHER_TABLES else comparison_table(*plan_and_results(name))
         return f"<!-- table: {name} -->\n{text}\n<!-- end -->"
 
+    def example(match: re.Match[str]) -> str:
+        code = (ROOT / "examples" / match[1]).read_text("utf-8")
+        return f"<!-- example: {match[1]} -->\n```python\n{code}```\n<!-- end -->"
+
+    page = re.sub(r"<!-- example: ([\w.]+) -->.*?<!-- end -->", example, page, flags=re.DOTALL)
     return re.sub(r"<!-- table: (\w+) -->.*?<!-- end -->", table, page, flags=re.DOTALL)
 
 

@@ -37,6 +37,7 @@ class ImageBenchmark(ImageFolders):
         mirror: Whether training mirrors images at random. Default: yes, as in the papers.
     """
 
+    tasks = ("multiclass",)
     #: Each domain's name, and other names that its folder goes by.
     domains: ClassVar[dict[str, tuple[str, ...]]]
     total_classes: ClassVar[int]

@@ -21,7 +21,7 @@ from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from lightning_da.core import ranks
+from lightning_da import ranks
 from lightning_da.errors import UsageError
 
 _SHARD_BYTES = 64 * 2**20
@@ -121,6 +121,23 @@ class RowCache:
                 self._find(job, found)
                 self._compute(job, list(job.position_of), found)
         return [found.get(key) for key in keys]
+
+    def rows(
+        self, kind: str, keys: Sequence[int], compute: Callable[[Tensor], Tensor], title: str, together: bool = False
+    ) -> np.ndarray:
+        """`fetch`, for rows that are all wanted in memory."""
+        locations = self.fetch(kind, keys, compute, title, together=together)
+        return np.stack([shard.rows.numpy()[row] for shard, row in filter(None, locations)])  # type: ignore[union-attr]
+
+    def rows_for_texts(self, kind: str, texts: Sequence[str], encode: Callable[[list[str]], Tensor]) -> np.ndarray:
+        """A row for each text. Each distinct one is encoded once."""
+        distinct = sorted(
+            set(texts), key=lambda text: (len(text), text)
+        )  # Batches of like lengths need little padding.
+        keys = [digest(text.encode(errors="replace")) for text in distinct]
+        vectors = self.rows(kind, keys, lambda rows: encode([distinct[row] for row in rows.tolist()]), "Encoding texts")
+        row_of = {text: row for row, text in enumerate(distinct)}
+        return vectors[[row_of[text] for text in texts]]
 
     def _share(self, job: _Job, found: dict[int, Location]) -> None:
         """Each rank computes a part of what any lacks. What cannot pass through the disk is sent, if it must be had."""

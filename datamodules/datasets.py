@@ -1,20 +1,23 @@
 """A user's own torch Dataset as a domain, with its classes matched by name however it is wrapped or joined."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
-from torchvision.transforms.v2.functional import pil_to_tensor
 
 from lightning_da.core import UNLABELLED
+from lightning_da.core.own_batches import inputs_and_label
 from lightning_da.core.randomness import seeded
-from lightning_da.datamodules.domains import Domain, class_indices
+from lightning_da.datamodules.domains import Domain
+from lightning_da.datamodules.samples import Collation, label_tensor
 from lightning_da.errors import UsageError
+from lightning_da.networks.inputs import Inputs
+from lightning_da.tasks import is_labelled
 
 _PROBES = 32
 
@@ -28,10 +31,13 @@ class Naming(NamedTuple):
 
 
 class DatasetDomain(Domain):
-    """A map-style Dataset of `x` or `(x, y, ...)`. `relabel` has the model's index of each name in `naming`."""
+    """A map-style Dataset. `relabel` has the model's index of each name in `naming`."""
 
-    def __init__(self, dataset: Any, naming: Naming | None = None, relabel: Tensor | None = None) -> None:
+    def __init__(
+        self, dataset: Any, collation: Collation, naming: Naming | None = None, relabel: Tensor | None = None
+    ) -> None:
         self.dataset = dataset
+        self.collation = collation
         self.naming = naming
         self.relabel = relabel
 
@@ -40,34 +46,41 @@ class DatasetDomain(Domain):
 
     @cached_property
     def labels(self) -> Tensor:  # type: ignore[override]
-        return self._relabelled(own_labels(self.dataset), torch.arange(len(self)))
+        rows = torch.arange(len(self))
+        if self.collation.collate_fn is None:
+            return self.relabelled(own_labels(self.dataset, self.collation.task), rows)
+        with seeded(0):  # Only the user's function knows where an item has its label.
+            return torch.cat([self.take(batch)[1] for batch in rows.split(64)])
 
     def has_labels(self) -> bool:
         # The first item spares a pass through all inputs, unless only some are labelled.
-        rows = torch.tensor([0])
-        return len(_items(self.dataset, rows)[0]) > 1 and bool(self.take(rows)[1] >= 0 or super().has_labels())
+        x, y = self.collation.batch([self.dataset[0]], augment=False)
+        if is_labelled(label_tensor(y, len(x), self.collation.task)).any():
+            return True
+        item = self.dataset[0]
+        return isinstance(item, tuple | list) and len(item) > 1 and super().has_labels()
 
-    def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
-        return self._stack(_items(self.dataset, rows))
+    def inputs(self, rows: Tensor, augment: bool = False) -> Inputs:
+        return self.collation.batch(_items(self.dataset, rows), augment)[0]
 
-    def take(self, rows: Tensor, augment: bool = False) -> tuple[Tensor, Tensor]:
-        items = _items(self.dataset, rows)
-        return self._stack(items), self._relabelled(_labels(items), rows)
+    def take(self, rows: Tensor, augment: bool = False) -> tuple[Inputs, Tensor]:
+        x, y = self.collation.batch(_items(self.dataset, rows), augment)
+        labels = label_tensor(y, len(x), self.collation.task)
+        return x, self.relabelled(labels, rows.repeat(len(x) // len(rows)))
 
-    def _stack(self, items: list[Sequence[Any]]) -> Tensor:
-        try:
-            return torch.stack(
-                [pil_to_tensor(x) if isinstance(x, Image.Image) else torch.as_tensor(x) for x, *_ in items]
-            )
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise UsageError(
-                f"The items of {type(self.dataset).__name__} must be x or (x, y), where all x are tensors, arrays or "
-                f"images of one shape ({error}). Give the Dataset a transform that makes them so."
-            ) from error
-
-    def _relabelled(self, labels: Tensor, rows: Tensor) -> Tensor:
+    def relabelled(self, labels: Tensor, rows: Tensor | None) -> Tensor:
+        """The model's class indices. A loader does not say which `rows` it has drawn."""
         if self.naming is None or self.relabel is None:
             return labels
+        if labels.is_floating_point() or (rows is None and self.naming.offsets.any()):
+            size = int(self.naming.sizes[0])
+            if not torch.equal(self.relabel, torch.arange(size).repeat(len(self.relabel) // size)):
+                raise UsageError(
+                    f"{type(self.dataset).__name__} numbers its classes unlike the model. To have them matched by "
+                    "name, give the Dataset itself, with class indices as its labels."
+                )
+            return labels
+        rows = torch.zeros_like(labels) if rows is None else rows
         if (labels >= self.naming.sizes[rows]).any():
             raise UsageError(f"{type(self.dataset).__name__} has the label {labels.max()}, past its list of classes.")
         return torch.where(labels < 0, UNLABELLED, self.relabel[self.naming.offsets[rows] + labels.clamp(min=0)])
@@ -87,22 +100,25 @@ def naming_of(dataset: Any) -> Naming | None:
     return Naming(inner.names, inner.offsets[wrapped[1]], inner.sizes[wrapped[1]])
 
 
-def own_labels(dataset: Any) -> Tensor:
+def own_labels(dataset: Any, task: str) -> Tensor:
     """Every label as the Dataset gives it, if possible without loading the inputs."""
     if type(dataset) is TensorDataset and len(dataset.tensors) > 1:
-        return class_indices(dataset.tensors[1])
+        return label_tensor(dataset.tensors[1], len(dataset), task)
     if type(dataset) is ConcatDataset:
-        return torch.cat([own_labels(part) for part in dataset.datasets])
+        return torch.cat([own_labels(part, task) for part in dataset.datasets])
     stored = getattr(dataset, "targets", getattr(dataset, "labels", None))
-    if isinstance(stored, list | np.ndarray | Tensor) and len(stored) == len(dataset):
-        labels = np.asarray(stored)
-        if labels.dtype.kind in "iu" and labels.ndim == 1 and not getattr(dataset, "target_transform", None):
+    is_as_stored = not getattr(dataset, "target_transform", None)
+    if is_as_stored and isinstance(stored, list | np.ndarray | Tensor) and len(stored) == len(dataset):
+        with suppress(ValueError):  # They are names, which the Dataset turns into its labels.
+            labels = label_tensor(np.asarray(stored), len(dataset), task)
             rows = _probes(len(dataset))
-            if torch.equal(_labels_at(dataset, rows), class_indices(labels)[rows]):
-                return class_indices(labels)
-    if (wrapped := _wrapped(dataset)) is not None:
-        return own_labels(wrapped[0])[wrapped[1]]
-    return torch.cat([_labels_at(dataset, rows) for rows in torch.arange(len(dataset)).split(64)])
+            if torch.equal(_labels_at(dataset, rows, task), labels[rows]):
+                return labels
+    if (wrapped := _wrapped(dataset, task)) is not None:
+        return own_labels(wrapped[0], task)[wrapped[1]]
+    with seeded(0):
+        given = [inputs_and_label(dataset[row])[1] for row in range(len(dataset))]
+    return label_tensor(given, len(dataset), task)
 
 
 def _uniform(names: list[str], count: int) -> Naming:
@@ -125,7 +141,7 @@ def _joined(parts: Sequence[Any]) -> Naming | None:
     return Naming(names, torch.cat(offsets), torch.cat(sizes))
 
 
-def _wrapped(dataset: Any) -> tuple[Any, Tensor] | None:
+def _wrapped(dataset: Any, task: str = "multiclass") -> tuple[Any, Tensor] | None:
     """The Dataset inside this one and the rows that it shows, if it passes their labels on unchanged."""
     inside = [value for value in getattr(dataset, "__dict__", {}).values() if isinstance(value, Dataset)]
     if isinstance(dataset, Subset):
@@ -139,7 +155,7 @@ def _wrapped(dataset: Any) -> tuple[Any, Tensor] | None:
     rows = torch.as_tensor(np.asarray(indices), dtype=torch.long)
     probes = _probes(len(dataset))
     try:
-        is_unchanged = torch.equal(_labels_at(dataset, probes), _labels_at(inner, rows[probes]))
+        is_unchanged = torch.equal(_labels_at(dataset, probes, task), _labels_at(inner, rows[probes], task))
     except UsageError:  # The wrapper is what makes its labels class indices.
         return None
     return (inner, rows) if is_unchanged else None
@@ -149,16 +165,10 @@ def _probes(count: int) -> Tensor:
     return torch.from_numpy(np.random.default_rng(0).permutation(count)[:_PROBES])
 
 
-def _labels_at(dataset: Any, rows: Tensor) -> Tensor:
+def _labels_at(dataset: Any, rows: Tensor, task: str) -> Tensor:
     with seeded(0):  # Its transforms must not use up the run's random numbers.
-        return _labels(_items(dataset, rows))
+        return label_tensor([inputs_and_label(item)[1] for item in _items(dataset, rows)], len(rows), task)
 
 
-def _items(dataset: Any, rows: Tensor) -> list[Sequence[Any]]:
-    items = (dataset[row] for row in rows.tolist())
-    return [item if isinstance(item, tuple | list) else (item,) for item in items]
-
-
-def _labels(items: list[Sequence[Any]]) -> Tensor:
-    values = [rest[0] if rest and rest[0] is not None else UNLABELLED for _, *rest in items]
-    return class_indices([np.asarray(value) for value in values])
+def _items(dataset: Any, rows: Tensor) -> list[Any]:
+    return [dataset[row] for row in rows.tolist()]

@@ -1,6 +1,6 @@
 """Describes tables, arrays and signals for a model, and brings each of them into the form that it takes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +31,7 @@ def describe_dense(
     ignore: Collection[str],
     keep: Collection[str],
     standardize: bool,
+    scales: Mapping[str, float],
 ) -> tuple[DataInfo, DataCheck]:
     """The one check of the data, and the preprocessing that follows from it."""
     check = DataCheck()
@@ -55,7 +56,9 @@ def describe_dense(
 
     source = map(np.concatenate, zip(*by_table[: len(sources)], strict=True))
     indicators = {name for name, known in (columns or {}).items() if known is not None}
-    profiles = profile_columns(Samples(source, labels, training, by_table[len(sources) :]), names, indicators, keep)
+    profiles = profile_columns(
+        Samples(source, labels, training, by_table[len(sources) :]), names, indicators, keep, scales
+    )
     _record(check, names, profiles)
     _require_a_column(set(names) - check.left_out.keys(), check, sources[0].name)
     if columns is None:

@@ -57,6 +57,7 @@ class Digits(DomainDataModule):
     """
 
     default_backbone = "dann_mnist"
+    tasks = ("multiclass",)
 
     def __init__(
         self,

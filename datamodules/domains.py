@@ -1,8 +1,8 @@
 """The samples of one domain, served a batch at a time."""
 
 import hashlib
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from torch import Tensor
 
 from lightning_da.core import UNLABELLED
 from lightning_da.datamodules.cache import RowCache, digest
-from lightning_da.errors import UsageError
+from lightning_da.networks.inputs import Fields, Inputs
+from lightning_da.tasks import is_labelled
 
 
 class Domain:
-    """Inputs with their class indices, addressed by row."""
+    """Inputs with their labels, addressed by row. A label is a class index or a row of floats."""
 
     labels: Tensor
     #: What `predict` calls each sample. None stands for the row number.
@@ -27,17 +28,21 @@ class Domain:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
+    def inputs(self, rows: Tensor, augment: bool = False) -> Inputs:
         raise NotImplementedError
 
     def take(self, rows: Tensor, augment: bool = False) -> tuple[Tensor, Tensor]:
         return self.inputs(rows, augment), self.labels[rows]
 
+    def example(self) -> Inputs:
+        """A batch that shows the form of the inputs."""
+        return self.inputs(torch.tensor([0]))
+
     def prepare(self, cache: RowCache, together: bool = False) -> None:
         """Do once whatever makes `inputs` quick, `together` with the other ranks or alone."""
 
     def has_labels(self) -> bool:
-        return bool((self.labels >= 0).any())
+        return bool(is_labelled(self.labels).any())
 
     def faults(self) -> list[str]:
         """Every sample that cannot be read, with the cause."""
@@ -46,19 +51,14 @@ class Domain:
     def sparse_inputs(self, rows: Tensor) -> Tensor:
         return self.inputs(rows).to_sparse()
 
-    def fingerprints(self) -> list[int]:
-        """A number per row that changes when its input does."""
-        fingerprints = []
-        for rows in torch.arange(len(self)).split(self.max_batch_size or 256):
-            batch = self.inputs(rows).contiguous()
-            layout = f"{batch.shape[1:]} {batch.dtype}".encode()
-            for row in batch.reshape(len(rows), -1).view(torch.uint8).numpy():
-                fingerprints.append(digest(layout + hashlib.sha256(row).digest()))
-        return fingerprints
-
     def contents(self) -> list[int]:
-        """A number per row that is the same for copies of its input."""
-        return self.fingerprints()
+        """A number per row that is the same for copies of its input, and changes when that does."""
+        batches = torch.arange(len(self)).split(self.max_batch_size or 256)
+        return [key for rows in batches for key in row_fingerprints(self.inputs(rows))]
+
+    def feature_keys(self, cache: RowCache, together: bool = False) -> list[int]:
+        """What each row's features are cached under."""
+        return self.contents()
 
 
 class TensorDomain(Domain):
@@ -98,23 +98,47 @@ class Selection(Domain):
         return self.domain.sparse_inputs(self.rows[rows])
 
 
-def class_indices(values: Any) -> Tensor:
-    """One whole number per sample, as int64."""
-    labels = np.asarray(values)
-    if labels.dtype.kind not in "biuf" or labels.size != len(labels) or (labels.astype(float) % 1).any():
-        raise UsageError(
-            f"Labels must be class indices, one whole number per sample, but the first is {labels[0]!r}. "
-            "For named classes use Tables or ImageFolders."
-        )
-    return torch.from_numpy(labels.reshape(-1).astype(np.int64))
+def row_fingerprints(x: Inputs) -> list[int]:
+    """A number per row that changes when its input does."""
+    tensors = x.tensors.values() if isinstance(x, Fields) else [x]
+    layout = " ".join(f"{tensor.shape[1:]} {tensor.dtype}" for tensor in tensors).encode()
+    as_bytes = [tensor.contiguous().reshape(len(x), -1).view(torch.uint8) for tensor in tensors]
+    return [digest(layout + hashlib.sha256(row).digest()) for row in _side_by_side(as_bytes).numpy()]
+
+
+def _side_by_side(tensors: list[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim=1)
+
+
+def without_labels(labels: Tensor, hidden: Tensor) -> Tensor:
+    if labels.is_floating_point():
+        return labels.masked_fill(hidden[:, None], torch.nan)
+    return labels.masked_fill(hidden, UNLABELLED)
+
+
+def strata(labels: Tensor) -> Tensor:
+    """Groups of like labels, or −1 for none: the classes, each sample's rarest tag, or tenths of the first value."""
+    if not labels.is_floating_point():
+        return labels
+    known = labels.nan_to_num()
+    if ((known == 0) | (known == 1)).all():
+        groups = torch.where(known.any(1), (known / known.sum(0).clamp(min=1)).argmax(1) + 1, 0)
+    else:
+        values = labels[:, 0].nan_to_num(float(known[:, 0].median()))
+        count = min(max(len(values) // 20, 1), 10)
+        size = math.ceil(len(values) / count)
+        edges = values.sort().values[size::size]
+        groups = torch.bucketize(values.contiguous(), edges.contiguous())
+    return groups.masked_fill(~is_labelled(labels), UNLABELLED)
 
 
 def split_source(labels: Tensor, fraction: float, limit: int) -> tuple[Tensor, Tensor]:
     """Mark the rows for training, and those for validation. Rows without a label are in neither."""
-    labelled = labels >= 0
+    groups = strata(labels)
+    labelled = groups >= 0
     validation = torch.zeros_like(labelled)
     if labelled.any():
-        validation[labelled] = held_out(labels[labelled], fraction, limit)
+        validation[labelled] = held_out(groups[labelled], fraction, limit)
     return labelled & ~validation, validation
 
 

@@ -1,6 +1,5 @@
 """Replaces a domain's inputs by the features of a frozen backbone."""
 
-import numpy as np
 import torch
 
 from lightning_da.core import FeatureExtractor
@@ -10,14 +9,13 @@ from lightning_da.datamodules.domains import Domain, TensorDomain
 
 def extracted(domain: Domain, extractor: FeatureExtractor, cache: RowCache, together: bool) -> TensorDomain:
     """The same samples as features, computed without augmentation unless they are cached."""
-    locations = cache.fetch(
+    features = cache.rows(
         f"features {extractor.key}",
-        domain.fingerprints(),
+        domain.feature_keys(cache, together),
         lambda rows: extractor.extract(domain.inputs(rows)),
         "Extracting features",
         together=together,
     )
-    features = np.stack([shard.rows.numpy()[row] for shard, row in filter(None, locations)])  # type: ignore[union-attr]
     result = TensorDomain(torch.from_numpy(features), domain.labels, domain.ids)
     result.blind_order = domain.blind_order
     return result

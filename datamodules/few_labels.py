@@ -4,22 +4,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_da.core import UNLABELLED
 from lightning_da.datamodules.domains import Domain
 from lightning_da.errors import UsageError
+from lightning_da.tasks import is_labelled
 
 
 def given_rows(labels: Tensor, num_classes: int) -> Tensor:
     """The rows of `labelled_target` that have a label."""
-    if (labels >= num_classes).any():
+    if not labels.is_floating_point() and (labels >= num_classes).any():
         raise UsageError("labelled_target has classes that the source lacks. Remove them, or add them to the source.")
-    if not (labels >= 0).any():
+    if not is_labelled(labels).any():
         raise UsageError("labelled_target has no labels of the source's classes. Label it as the source is.")
-    return (labels >= 0).nonzero()[:, 0]
+    return is_labelled(labels).nonzero()[:, 0]
 
 
 def drawn_rows(labels: Tensor, num_classes: int, per_class: int, seed: int) -> Tensor:
     """Up to `per_class` random rows of each source class. With one seed, a larger draw holds the smaller."""
+    if labels.is_floating_point():
+        raise UsageError("labels_per_class needs one class for each sample. Give labelled_target instead.")
     order = torch.from_numpy(np.random.default_rng(seed).permutation(len(labels)))
     rows = torch.cat([order[labels[order] == label][:per_class] for label in range(num_classes)])
     if not len(rows):
@@ -27,15 +29,18 @@ def drawn_rows(labels: Tensor, num_classes: int, per_class: int, seed: int) -> T
     return rows
 
 
-class Unscored(Domain):
-    """A domain without the labels of the samples that training has seen labelled, nor those of their copies."""
+class Relabelled(Domain):
+    """A domain with other labels than its own."""
 
-    def __init__(self, domain: Domain, seen: Tensor) -> None:
+    def __init__(self, domain: Domain, labels: Tensor) -> None:
         self.domain = domain
         self.ids = domain.ids
         self.blind_order = domain.blind_order
         self.max_batch_size = domain.max_batch_size
-        self.labels = domain.labels.masked_fill(seen, UNLABELLED)
+        self.labels = labels
 
     def inputs(self, rows: Tensor, augment: bool = False) -> Tensor:
         return self.domain.inputs(rows, augment)
+
+    def sparse_inputs(self, rows: Tensor) -> Tensor:
+        return self.domain.sparse_inputs(rows)

@@ -1,6 +1,8 @@
 """Decodes image files once, and shifts and mirrors them for each batch."""
 
+import math
 import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +20,7 @@ from lightning_da.datamodules.pixel_ranges import domain_range
 from lightning_da.datamodules.wild_cells import Range
 from lightning_da.files.images import DEEP_EXTENSIONS, BadImage, read_pixels, value_range
 from lightning_da.networks import ImageSpec
+from lightning_da.tasks import is_labelled
 
 T = TypeVar("T")
 
@@ -49,10 +52,31 @@ def find_pixel_range(
 
     if not candidates:
         return None
-    locations = cache.fetch("pixel ranges", _fingerprints(root, candidates)[0], measure_all, "Measuring images")
-    by_image = np.stack([shard.rows.numpy()[row] for shard, row in filter(None, locations)])  # type: ignore[union-attr]
+    by_image = cache.rows("pixel ranges", _fingerprints(root, candidates)[0], measure_all, "Measuring images")
     by_image = by_image[~np.isnan(by_image[:, 0])]
     return domain_range(by_image, known) if len(by_image) else None
+
+
+def sample_of_files(root: Path, files: Sequence[str], labels: Tensor, count: int) -> list[int]:
+    """About `count` labelled rows in the classes' proportions, where a rare class keeps as many as an equal share.
+
+    A larger sample holds the smaller one, and renaming files does not change it unless their sizes are equal.
+    """
+    rows = is_labelled(labels).nonzero()[:, 0].tolist()
+    sizes = _fingerprints(root, files)[1]
+    classes = [0] * len(files) if labels.is_floating_point() else labels.tolist()
+    earlier: Counter[tuple[int, int]] = Counter()
+    lots = {}
+    for row in sorted(rows, key=lambda row: files[row].rpartition("/")[2]):
+        lots[row] = digest(f"{sizes[row]} {earlier[classes[row], sizes[row]]}".encode())
+        earlier[classes[row], sizes[row]] += 1
+    by_class = defaultdict(list)
+    for row in sorted(rows, key=lots.__getitem__):
+        by_class[classes[row]].append(row)
+    least = count / max(len(by_class), 1)
+    return sorted(
+        row for own in by_class.values() for row in own[: math.ceil(max(least, count * len(own) / len(rows)))]
+    )
 
 
 class ImageDomain(Domain):
@@ -71,11 +95,27 @@ class ImageDomain(Domain):
         names = [(file.rpartition("/")[2], size) for file, size in zip(files, sizes, strict=True)]
         self.blind_order = torch.tensor(sorted(range(len(files)), key=names.__getitem__))
 
-    def fingerprints(self) -> list[int]:
-        return self._fingerprints
-
     def contents(self) -> list[int]:
         return [digest((self.root / file).read_bytes()) for file in self.files]
+
+    def feature_keys(self, cache: RowCache, together: bool = False) -> list[int]:
+        """By content, so that a copied or renamed file costs only its reading. An unchanged one is not read again."""
+
+        def key(row: int) -> list[int]:
+            try:
+                return [digest((self.root / self.files[row]).read_bytes() + str(self.spec.pixel_range).encode())]
+            except OSError:  # It is named when the images are decoded.
+                return [self._fingerprints[row]]
+
+        def keys(rows: Tensor) -> Tensor:
+            return torch.tensor(list(map(key, rows.tolist())))
+
+        return cache.rows("file contents", self._fingerprints, keys, "Reading images", together)[:, 0].tolist()
+
+    def few(self, count: int) -> "ImageDomain":
+        """A few of its images, chosen without a look at the labels."""
+        rows = sample_of_files(self.root, self.files, torch.zeros(len(self), dtype=torch.long), count)
+        return ImageDomain(self.root, [self.files[row] for row in rows], self.labels[rows], self.spec)
 
     def prepare(self, cache: RowCache, together: bool = False) -> None:
         spec = self.spec

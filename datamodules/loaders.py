@@ -13,6 +13,9 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from lightning_da.core import EvalBatch, JointBatch
 from lightning_da.core.randomness import seeded
 from lightning_da.datamodules.domains import Domain
+from lightning_da.datamodules.streams import Endless
+from lightning_da.errors import UsageError
+from lightning_da.networks.inputs import joined, without_rows
 
 
 @lru_cache(maxsize=32)
@@ -23,7 +26,7 @@ def _permutation(size: int, *seed: int) -> Tensor:
 def stream_rows(size: int, start: int, stop: int, *seed: int) -> Tensor:
     """Positions `start` to `stop` of an endless run of fresh permutations of `size` rows."""
     laps = range(start // size, max(stop - 1, start) // size + 1)
-    return _joined([_permutation(size, *seed, lap)[max(start - lap * size, 0) : stop - lap * size] for lap in laps])
+    return joined([_permutation(size, *seed, lap)[max(start - lap * size, 0) : stop - lap * size] for lap in laps])
 
 
 class JointBatches(Dataset[JointBatch]):
@@ -49,19 +52,22 @@ class JointBatches(Dataset[JointBatch]):
             x_t = [domain.inputs(rows, augment=True) for domain, rows in self._shares(self.targets, step, side=1)]
             few = [domain.take(rows, augment=True) for domain, rows in self._shares(self.labelled, step, side=2)]
         x_l, y_l = _pair(few) if few else (None, None)
-        x_s, y_s = _pair(parts or [((x_t[0] if x_t else few[0][0])[:0], torch.empty(0, dtype=torch.long))])
+        x_s, y_s = _pair(parts or [(without_rows(x_t[0] if x_t else few[0][0]), torch.empty(0, dtype=torch.long))])
         origin = None
         if len(self.sources) > 1:
             shares = self._shares(self.sources, step, side=0)
-            origin = torch.cat([torch.full_like(rows, self.sources.index(domain)) for domain, rows in shares])
-        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], origin, self.extracted, x_l, y_l)
+            positions = torch.tensor([self.sources.index(domain) for domain, _ in shares])
+            origin = positions.repeat_interleave(torch.tensor([len(y) for _, y in parts]))
+        return JointBatch(x_s, y_s, joined(x_t) if x_t else without_rows(x_s), origin, self.extracted, x_l, y_l)
 
     def _shares(self, domains: Sequence[Domain], step: int, side: int) -> Iterator[tuple[Domain, Tensor]]:
         """Deal the batch's positions out to the domains in turn, so that each weighs the same."""
         first = (step * self.world_size + self.rank) * self.batch_size
         for turn, domain in enumerate(domains):
             start, stop = (len(range(turn, end, len(domains))) for end in (first, first + self.batch_size))
-            if stop > start:
+            if isinstance(domain, Endless):
+                yield domain, torch.arange(max(self.batch_size // len(domains), 2))
+            elif stop > start:
                 yield domain, stream_rows(len(domain), start, stop, self.seed, side, turn)
 
 
@@ -69,14 +75,23 @@ class WholeSets(JointBatches):
     """Every item holds all samples, in order and without augmentation, on every rank. Large sparse sets stay sparse."""
 
     def __getitem__(self, step: int) -> JointBatch:
-        labelled = (*self.sources, *self.labelled)
-        if self.targets and any(map(_is_large_and_sparse, (*labelled, *self.targets))):
-            x_source = _joined([domain.sparse_inputs(torch.arange(len(domain))) for domain in labelled])
-            x_target = _joined([domain.sparse_inputs(torch.arange(len(domain))) for domain in self.targets])
-            return JointBatch(x_source, _joined([domain.labels for domain in labelled]), x_target)
-        x_s, y_s = _pair([domain.take(torch.arange(len(domain))) for domain in labelled])
-        x_t = [domain.inputs(torch.arange(len(domain))) for domain in self.targets]
-        return JointBatch(x_s, y_s, _joined(x_t) if x_t else x_s[:0], None, self.extracted)
+        is_sparse = self.targets and any(map(_is_large_and_sparse, (*self.sources, *self.labelled, *self.targets)))
+
+        def whole(domain: Domain) -> Tensor:
+            rows = torch.arange(len(domain))
+            return domain.sparse_inputs(rows) if is_sparse else domain.inputs(rows)
+
+        if self.sources:
+            x_s, y_s = _pair([(whole(domain), domain.labels) for domain in self.sources])
+            x_t = joined([whole(domain) for domain in self.targets]) if self.targets else without_rows(x_s)
+        else:
+            x_t = joined([whole(domain) for domain in self.targets])
+            x_s = without_rows(x_t)
+            y_s = torch.empty(0, dtype=torch.long)
+        x_l, y_l = (
+            _pair([(whole(domain), domain.labels) for domain in self.labelled]) if self.labelled else (None, None)
+        )
+        return JointBatch(x_s, y_s, x_t, None, self.extracted, x_l, y_l)
 
 
 class EvalBatches(Dataset[EvalBatch]):
@@ -136,8 +151,7 @@ def _is_large_and_sparse(domain: Domain) -> bool:
 
 
 def _pair(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    return _joined([x for x, _ in parts]), _joined([y for _, y in parts])
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+    labels = [y for _, y in parts]
+    if len({y.shape[1:] for y in labels}) > 1:
+        raise UsageError("The sources' labels have different shapes. Give them all in one form.")
+    return joined([x for x, _ in parts]), joined(labels)

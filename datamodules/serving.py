@@ -1,7 +1,8 @@
 """Prepares a DataModule's domains for the model that it is attached to, and builds their loaders."""
 
 import multiprocessing
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_da.core import DataConsumer, DataInfo, FeatureExtractor
-from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, split_source
+from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, split_source, without_labels
 from lightning_da.datamodules.features import extracted
-from lightning_da.datamodules.few_labels import Unscored, drawn_rows, given_rows
+from lightning_da.datamodules.few_labels import Relabelled, drawn_rows, given_rows
+from lightning_da.datamodules.given_labels import labels_by_row
 from lightning_da.datamodules.loaders import (
     BatchLoader,
     Counter,
@@ -23,6 +25,8 @@ from lightning_da.datamodules.loaders import (
     stream_rows,
     unchanged,
 )
+from lightning_da.datamodules.samples import check_training_labels
+from lightning_da.datamodules.streams import Endless, Stream, StreamedEvalBatches, is_stream
 from lightning_da.errors import UsageError, some
 from lightning_da.files.images import BadImage
 from lightning_da.networks import ImageSpec
@@ -47,6 +51,16 @@ class Serving:
     def forget_model(self) -> None:
         self.__dict__.pop("_info", None)
         self.__dict__.pop("_extractor", None)
+
+    @cached_property
+    def given_labels(self) -> tuple[Tensor, Tensor]:
+        """The rows that `labels_by_id` names, and their labels."""
+        data = self._data
+        if len(data.require("target")) > 1 or is_stream(data.parts["target"][0]):
+            raise UsageError("labels_by_id needs a single target with a length. Give labelled_target instead.")
+        (domain,) = self.opened("target")
+        ids = domain.ids or [str(row) for row in range(len(domain))]
+        return labels_by_row(data.labels_by_id or (), ids, self._info, data.task, data.rules)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_extractor"}
@@ -84,21 +98,34 @@ class Serving:
         given, chosen = self._labelled_rows()
         if not chosen:
             return domains
+        if not any(domain.has_labels() for domain in self.opened(role)):
+            return domains
         contents = (domain.contents() for domain in self.opened(given))
         seen = {keys[row] for keys, rows in zip(contents, chosen, strict=True) for row in rows.tolist()}
-        masks = (torch.tensor([key in seen for key in domain.contents()]) for domain in self.opened(role))
-        return list(map(Unscored, domains, masks))
+        return [_unscored(domain, opened, seen) for domain, opened in zip(domains, self.opened(role), strict=True)]
 
     def training_loader(self) -> DataLoader:
         data, model = self._data, self._model
         sources = self._training_sources() if model is None or model.uses_source else []
         targets = _blind(self.domains("target")) if model is None or model.uses_target else []
         role, chosen = self._labelled_rows()
-        labelled = list(map(Selection, self.domains(role), chosen)) if chosen else []
+        labelled: list[Domain] = list(map(Selection, self.domains(role), chosen)) if chosen else []
+        if data.labels_by_id:
+            labelled = [Relabelled(labelled[0], self.given_labels[1])]
         if not (sources or targets or labelled):
             raise UsageError("There is nothing to train on. Give the DataModule a target, or labelled_target.")
         rank, world_size = self._rank_and_world_size
         whole = model is not None and model.trains_on_whole_sets
+        if whole and self._has_streams:
+            raise UsageError(f"{type(model).__name__} needs all samples at once. Give it Datasets with a length.")
+        num_outputs = model.num_classes if model else None
+        sources, targets = (
+            [
+                Endless(domain, rank, world_size, num_outputs) if isinstance(domain, Stream) else domain
+                for domain in side
+            ]
+            for side in (sources, targets)
+        )
         one_pass = sum(map(len, sources or targets)) // (data.batch_size * world_size)
         # Another model may take several steps per batch, so only ours can say where the stream stands.
         first = partial(getattr, model, "batches_done") if model else None
@@ -108,15 +135,18 @@ class Serving:
         )
         return self._loader(batches, steps)
 
-    def validation_loaders(self) -> dict[str, DataLoader]:
-        sources = [domain for domain in self._source_share(validation=True) if len(domain)]
-        targets = [
-            Selection(domain, stream_rows(len(domain), 0, min(len(domain), self._data.max_val_samples), 0))
-            for domain in _blind(self.scored("target"))
-        ]
-        return {role: self.evaluation_loader(side) for role, side in (("source", sources), ("target", targets)) if side}
+    def validation_loaders(self) -> dict[str, Iterable[Any]]:
+        limit = self._data.max_val_samples
+        sides = {
+            "source": [domain for domain in self._source_share(validation=True) if len(domain)],
+            "target": [_sample(domain, limit) for domain in _blind(self.scored("target"))],
+        }
+        return {role: self.evaluation_loader(side, limit) for role, side in sides.items() if side}
 
-    def evaluation_loader(self, domains: Sequence[Domain]) -> DataLoader:
+    def evaluation_loader(self, domains: Sequence[Domain], stream_limit: int | None = None) -> Iterable[Any]:
+        if any(isinstance(domain, Stream) for domain in domains):
+            rank, world_size = self._rank_and_world_size
+            return StreamedEvalBatches(domains, self._data.eval_batch_size, rank, world_size, stream_limit)
         batches = EvalBatches(domains, self._data.eval_batch_size, *self._rank_and_world_size, self._extracts)
         return self._loader(batches, Counter(len(batches), first=int))
 
@@ -132,7 +162,11 @@ class Serving:
 
     @cached_property
     def _extractor(self) -> FeatureExtractor | None:
-        return self._model.feature_extractor() if self._model else None
+        return self._model.feature_extractor() if self._model and not self._has_streams else None
+
+    @property
+    def _has_streams(self) -> bool:
+        return any(is_stream(part) for parts in self._data.parts.values() for part in parts)
 
     @property
     def _extracts(self) -> bool:
@@ -159,32 +193,34 @@ class Serving:
         faults = list(dict.fromkeys(fault for domain in domains for fault in domain.faults())) or [str(first)]
         return UsageError(f"Repair, scale down or remove these images: {some(faults, 1000)}.")
 
-    def _source_share(self, validation: bool) -> list[Selection]:
-        shares = []
+    def _source_share(self, validation: bool) -> list[Domain]:
+        shares: list[Domain] = []
         for domain in self.domains("source"):
+            if isinstance(domain, Stream):  # It cannot leave samples out.
+                shares += [] if validation else [domain]
+                continue
             is_training, is_held = split_source(domain.labels, self._data.val_fraction, self._data.max_val_samples)
             if not is_training.any():
                 raise UsageError("One of the sources has no labels. Give it as a target, or leave it out.")
             shares.append(Selection(domain, (is_held if validation else is_training).nonzero()[:, 0]))
         return shares
 
-    def _training_sources(self) -> list[Selection]:
+    def _training_sources(self) -> list[Domain]:
         self._data.require("source")
-        model, highest = self._model, max(int(domain.labels.max()) for domain in self.domains("source"))
-        if model and highest >= model.num_classes:
-            raise UsageError(
-                f"The source has the label {highest}, but the model has {model.num_classes} outputs. "
-                "Labels count from 0. Pass num_classes=data.num_classes."
-            )
+        for domain in self.domains("source"):
+            check_training_labels(domain.labels, self._data.task, self._model.num_classes if self._model else None)
         return self._source_share(validation=False)
 
     def _labelled_rows(self) -> tuple[str, list[Tensor]]:
         """The role that the labelled target samples come from, and their rows in each of its domains."""
         data, model = self._data, self._model
+        if data.labels_by_id:
+            return "target", [self.given_labels[0]]
         role = "target" if data.labels_per_class else "labelled_target"
         if not data.parts[role] and not data.labels_per_class:
             return role, []
-        data.require(role)
+        if any(map(is_stream, data.require(role))):
+            raise UsageError("The labelled target samples must come from a Dataset with a length.")
         num_classes = model.num_classes if model else data.num_classes
         if data.labels_per_class:
             return role, [
@@ -196,6 +232,10 @@ class Serving:
         trainer = self._data.trainer
         device = trainer.strategy.root_device.type if trainer else "cpu"
         workers = self._data.num_workers
+        if isinstance(batches, JointBatches) and self._has_streams:
+            if workers:
+                raise UsageError("A stream is read by one process. Give num_workers to a DataLoader around it instead.")
+            workers = 0
         if workers is None:
             in_memory = all(isinstance(domain, TensorDomain) for side in self._domains.values() for domain in side)
             # A spawned worker runs the user's script again, unless that guards itself against it.
@@ -215,6 +255,22 @@ class Serving:
 
 def _workers_are_forked() -> bool:
     return (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork"
+
+
+def _unscored(domain: Domain, opened: Domain, seen: set[int]) -> Domain:
+    """Without the labels of the samples that training has seen labelled, nor those of their copies."""
+    if isinstance(domain, Stream):
+        domain = copy(domain)
+        domain.unscored = seen
+        return domain
+    is_seen = torch.tensor([key in seen for key in opened.contents()])
+    return Relabelled(domain, without_labels(domain.labels, is_seen))
+
+
+def _sample(domain: Domain, limit: int) -> Domain:
+    if isinstance(domain, Stream):
+        return domain
+    return Selection(domain, stream_rows(len(domain), 0, min(len(domain), limit), 0))
 
 
 def _blind(targets: list[Domain]) -> list[Domain]:

@@ -1,6 +1,6 @@
 """Learns, column by column, how the source's numbers are scaled, and whether they carry over to the target."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,22 +59,32 @@ class Samples:
 
 
 def profile_columns(
-    samples: Samples, names: Sequence[str], indicators: Collection[str], keep: Collection[str]
+    samples: Samples,
+    names: Sequence[str],
+    indicators: Collection[str],
+    keep: Collection[str],
+    scales: Mapping[str, float],
 ) -> list[ColumnProfile]:
-    """`indicators` are the columns that hold categories, and `keep` those that the user wants in any case."""
+    """`indicators` are the columns that hold categories, and `keep` those that the user wants in any case.
+
+    Those in `scales` were made from text or dates. They lie between −1 and 1, and need no check.
+    """
     labelled = samples.labels >= 0
     labels = samples.labels[labelled]
     training = samples.training[labelled]
     profiles = []
     for name, source, *targets in zip(names, samples.source, *samples.targets, strict=True):
         source = source if len(labels) == len(source) else source[labelled]
-        if name in indicators:
+        if name in scales:
+            ends = Range(-1.0, 1.0)
+            profiles.append(ColumnProfile(float(np.nan_to_num(source[training]).mean()), scales[name], ends, ends))
+        elif name in indicators:
             profiles.append(_indicator_profile(source[training], targets))
         else:
             profiles.append(_profile(name, source, labels, training, targets, is_wanted=name in keep))
     # If most columns are outside, the instrument has changed, and undoing that is what adaptation is for.
     # One among very many would only drown the others.
-    share_outside = sum(profile.outside > 0.5 for profile in profiles) / len(profiles)
+    share_outside = sum(profile.outside > 0.5 for profile in profiles) / max(len(profiles) - len(scales), 1)
     for profile in profiles:
         if profile.is_stranded and share_outside <= (0.05 if profile.is_informative else 0.5):
             profile.left_out = "outside the source's range in the target"

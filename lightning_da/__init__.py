@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lightning_da.methods import *  # noqa: F403
     from lightning_da.workflows.adapt import adapt as adapt
     from lightning_da.workflows.export import export as export
+    from lightning_da.workflows.prediction import predict as predict
 
 _HOMES = {
     "JointBatch": "core",
@@ -20,6 +21,7 @@ _HOMES = {
     "load": "loading",
     "adapt": "workflows.adapt",
     "export": "workflows.export",
+    "predict": "workflows.prediction",
 }
 
 

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from lightning_da.configs import shipped
 from lightning_da.errors import NonFiniteError, UsageError
@@ -15,8 +16,9 @@ _TRAINER_COMMANDS = {
     "fit": "train a method, as in: fit --model MCD --data Office31 --data.source amazon",
     "validate": "score a checkpoint on held-out source data and a sample of the target",
     "test": "score a checkpoint on the target",
-    "predict": "write a checkpoint's predictions for the target to a CSV file",
 }
+# `predict` is LightningCLI's with any of these options, and otherwise takes a model and its data.
+_TRAINER_OPTION = re.compile(r"-c$|--(ckpt_path|config|data|model|trainer|print_config|seed_everything)\b")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -25,33 +27,81 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with failing_on_sigterm():
-            if argv and argv[0] in _TRAINER_COMMANDS:
+            if _is_for_trainer(argv):
                 from lightning_da.workflows.training import run_command
 
                 run_command(argv)
             else:
-                _run(_parser().parse_args(argv))
+                _run(_parser(any(word.startswith("--classes") for word in argv)).parse_args(argv))
     except (UsageError, NonFiniteError, OSError) as error:
         message = re.sub(r"^\[Errno \d+\] ", "", str(error))
         sys.exit(f"error: {' '.join(message.split())}")
 
 
-def _parser() -> argparse.ArgumentParser:
+class _Descriptions(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, option: Any = None
+    ) -> None:
+        name, _, text = (part.strip() for part in value.partition("="))
+        if not text:
+            parser.error(f'--describe got {value!r}. Write it as --describe "mug=a cup with a handle".')
+        namespace.descriptions = (namespace.descriptions or {}) | {name: text}
+
+
+def _is_for_trainer(argv: list[str]) -> bool:
+    if argv[:1] == ["predict"]:
+        return any(map(_TRAINER_OPTION.match, argv))
+    return bool(argv) and argv[0] in _TRAINER_COMMANDS
+
+
+def _parser(has_classes: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lightning-da", description="Domain adaptation for PyTorch Lightning.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _TRAINER_COMMANDS.items():
         commands.add_parser(name, help=summary)
 
+    predict = commands.add_parser(
+        "predict",
+        help="write a model's predictions to a CSV file",
+        epilog="With --ckpt_path and --data or --config in place of the two names, it runs on LightningCLI's Trainer.",
+    )
+    predict.add_argument("model", help="a checkpoint, or the folder that adapt wrote")
+    predict.add_argument("data", help="a table, an image, or a folder or list of images")
+    predict.add_argument("--out", default="predictions.csv", help="the CSV file (default: predictions.csv)")
+    predict.add_argument("--probabilities", action="store_true", help="add a column for each class or tag")
+    predict.add_argument("--id-column", help="for tables, the column that names the rows")
+    predict.add_argument("--decimal", choices=".,", help="for tables, the decimal mark, if it is ambiguous")
+    predict.add_argument("--text-encoder", metavar="NAME", help="your own text encoder again, if the model has one")
+    predict.add_argument("--overwrite", action="store_true", help="replace that file")
+
     adapt = commands.add_parser("adapt", help="two folders or tables in; predictions, a model and a report out")
-    adapt.add_argument("source", help="labelled: a folder of class folders, a list of images, or a table")
+    adapt.add_argument(
+        "source",
+        nargs="*" if has_classes else "+",  # If it could always be missing, an option could not follow it.
+        help="labelled: a folder of class folders, a list of images, or a table; or several, or none with --classes",
+    )
     adapt.add_argument("target", help="unlabelled: a folder or list of images, or a table")
-    adapt.add_argument("--out", required=True, help="the folder for the results")
-    adapt.add_argument("--backbone", help="for images, a timm name (default: DINOv2 ViT-B/14)")
-    adapt.add_argument("--label", help="for tables, the column with the classes")
+    adapt.add_argument("--out", default="adapted", help="the folder for the results (default: adapted)")
+    adapt.add_argument("--classes", metavar="NAME,NAME", help="for images with no source, the names of the classes")
+    adapt.add_argument(
+        "--describe", action=_Descriptions, dest="descriptions", metavar="CLASS=TEXT", help="what a class looks like"
+    )
+    adapt.add_argument("--labels", nargs="+", metavar="FILE", help="filled-in to_label.csv files, to learn from")
+    adapt.add_argument(
+        "--task", choices=["classification", "multiclass", "regression"], help="default: what the labels look like"
+    )
+    adapt.add_argument(
+        "--changed", choices=["instrument", "population"], help="the one of these that has changed, if you know"
+    )
+    adapt.add_argument("--candidate", metavar="NAME", help="use this one of the report's candidates")
+    adapt.add_argument("--backbone", help="for images, siglip2 or a timm name (default: what suits the source)")
+    adapt.add_argument("--label", action="append", help="the column with the labels; repeat it for several values")
     adapt.add_argument("--ignore", nargs="+", default=(), metavar="COLUMN", help="for tables, columns to leave out")
     adapt.add_argument("--keep", nargs="+", default=(), metavar="COLUMN", help="for tables, ids or clocks to use")
     adapt.add_argument("--id-column", help="for tables, the column that names the rows")
     adapt.add_argument("--decimal", choices=".,", help="for tables, the decimal mark, if it is ambiguous")
+    adapt.add_argument("--text-encoder", metavar="NAME", help="for free text, a Hugging Face name or a folder")
+    adapt.add_argument("--window", type=int, metavar="STEPS", help="cut long recordings into windows of this length")
     adapt.add_argument(
         "--pixel-range", nargs=2, type=float, metavar=("BLACK", "WHITE"), help="for images with more than 8 bits"
     )
@@ -83,13 +133,16 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "configs":
         print(*shipped(), sep="\n")
-    elif arguments.command in ("adapt", "export"):
+    elif arguments.command in ("adapt", "export", "predict"):
         import lightning_da
         from lightning_da.workflows.environment import prepare_process
 
         prepare_process()
         options = vars(arguments)
-        getattr(lightning_da, options.pop("command"))(**options)
+        command = options.pop("command")
+        result = getattr(lightning_da, command)(**options)
+        if command == "predict":
+            print(f"Wrote {len(result)} predictions to {arguments.out}")
     elif arguments.command == "demo":
         from lightning_da.workflows.demo import demo
 

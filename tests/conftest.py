@@ -1,8 +1,11 @@
+import logging
 import socket
 
 import pytest
 import torch
 
+from lightning_da.networks import siglip
+from tests.colours import ColourTower, colour_vectors
 from tests.toys import write_classes, write_digits
 
 
@@ -20,7 +23,15 @@ def isolated(tmp_path, monkeypatch):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    logging.getLogger("lightning.pytorch").setLevel(logging.INFO)  # The demo command raises it.
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def tiny_siglip(monkeypatch):
+    """Two towers that know colours, in place of the download."""
+    monkeypatch.setattr(siglip, "image_tower", lambda *_: ColourTower())
+    monkeypatch.setattr(siglip.TextTower, "__call__", lambda _, texts: colour_vectors(texts))
 
 
 @pytest.fixture(scope="session")

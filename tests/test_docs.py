@@ -34,12 +34,16 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.fixture
-def workspace(benchmark_root, monkeypatch):
+def workspace(benchmark_root, tiny_siglip, monkeypatch):
     """The files that the pages speak of, a tiny network for each download, and runs of two steps on one device."""
     for folder, count in {"photos": 10, "paintings": 3, "sketches": 4, "few": 1}.items():
         write_classes(folder, count=count)
     for name in ("lab.csv", "field.csv"):
         Path(name).write_text("a,b,fault\n" + "".join(f"{n % 2},{n},{'xy'[n % 2]}\n" for n in range(30)))
+    for name in ("wine.csv", "must.csv"):
+        Path(name).write_text("acid,alcohol\n" + "".join(f"{n % 7},{9 + n / 10}\n" for n in range(30)))
+    for name in ("tickets.csv", "new_tickets.csv"):
+        Path(name).write_text("words,tags\n" + "".join(f"{n % 7},{'bug;' * (n % 2)}urgent\n" for n in range(30)))
     Path("data").symlink_to(benchmark_root)
     timm_backbone = backbones._timm_backbone
     monkeypatch.setattr(backbones, "_timm_backbone", lambda *_: timm_backbone("test_resnet", False, 32))

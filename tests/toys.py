@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning import Trainer
+import torch.nn.functional as F
+from lightning import LightningModule, Trainer
 from PIL import Image
 from torch import nn
-from torch.utils.data import TensorDataset
+from torch.utils.data import IterableDataset, TensorDataset
 
 import lightning_da.methods
 from lightning_da.datamodules import DomainDataModule
@@ -101,3 +102,54 @@ def write_digits(root, count=20):
         lines = "".join(f"{n:08d}.png {y}\n" for n, y in enumerate(labels))
         (root / f"mnist_m/mnist_m_{split}_labels.txt").write_text(lines)
     return root
+
+
+class TwoInputs(nn.Module):
+    """`plain_backbone` on six numbers that come in two entries of a dict."""
+
+    num_features = 12
+
+    def __init__(self):
+        super().__init__()
+        self.network = plain_backbone()
+
+    def forward(self, left, right):
+        return self.network(torch.cat([left, right], dim=1))
+
+
+def in_two(x):
+    return {"left": x[:, :2], "right": x[:, 2:]}
+
+
+class Own(LightningModule):
+    """Automatic optimization, and nothing of ours but the term."""
+
+    def __init__(self, encoder, head, term, call):
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+        self.term = term
+        self.call = call
+
+    def training_step(self, batch):
+        x, y, x_target = batch
+        features = self.encoder(x), self.encoder(x_target)
+        loss = F.cross_entropy(self.head(features[0]), y)
+        loss = loss + self.call(self.term, features, self.head(features[1]), y, self.global_step / 4)
+        self.log_dict(self.term.logs)
+        return loss
+
+    def validation_step(self, batch, batch_idx, dataloader_idx=0):
+        features = self.encoder(batch[0])
+        return {"features": features, "logits": self.head(features), "labels": batch[1]}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+class Streamed(IterableDataset):
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __iter__(self):
+        return (self.dataset[row] for row in range(len(self.dataset)))

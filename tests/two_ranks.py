@@ -11,13 +11,30 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_da import BCDM, CMMD, CORAL, DAN, DANN, DDC, DSAN, DSN, JAN, MCC, MCD, MSTN, WDAN, ClosedForm, SourceOnly
+from lightning_da import (
+    BCDM,
+    CMMD,
+    CORAL,
+    DAN,
+    DANN,
+    DDC,
+    DSAN,
+    DSN,
+    JAN,
+    MCC,
+    MCD,
+    MSTN,
+    WDAN,
+    ClosedForm,
+    SourceOnly,
+    terms,
+)
 from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, LabelShift, PredictionWriter
 from lightning_da.datamodules import ImageFolders
 from lightning_da.datamodules import images as image_files
 from lightning_da.errors import NonFiniteError
 from tests.methods.needs import data_for, small_for
-from tests.toys import METHODS, blob_data, blobs, plain_backbone, small, trainer
+from tests.toys import METHODS, Own, Streamed, blob_data, blobs, plain_backbone, small, trainer
 
 GATHERING = [DDC, DAN, JAN, WDAN, DSAN, CMMD, CORAL, MCC, MSTN, BCDM]
 
@@ -26,7 +43,7 @@ def deterministic(method, **options):
     """Without BatchNorm and dropout, two half batches give the gradient of the whole one."""
     torch.manual_seed(0)
     extra = {"discriminator": "fc8 relu", **options} if issubclass(method, DANN) else options
-    return method(backbone=plain_backbone(), num_classes=3, bottleneck="", head="", lr=0.1, **extra)
+    return method(backbone=plain_backbone(), bottleneck="", head="", lr=0.1, **{"num_classes": 3} | extra)
 
 
 def evaluate(runner, target):
@@ -69,6 +86,51 @@ def cache_work(two, folder):
     return counts
 
 
+def with_term(term, call):
+    model = deterministic(SourceOnly)
+    return Own(model.encoder, model.head, term(), call)
+
+
+OWN_MODULES = {
+    "adversary": lambda: with_term(lambda: terms.Adversary(12, "fc8 relu"), lambda term, f, z, y, p: term(*f, p)),
+    "gathered": lambda: with_term(lambda: terms.MMD(gather=True), lambda term, f, z, y, p: term(*f, p)),
+}
+
+
+def own_loader(batch_size):
+    x, y = blobs(48).tensors
+    dataset = TensorDataset(x, y, blobs(48, shift=1.0, seed=1).tensors[0])
+    return DataLoader(dataset, batch_size)
+
+
+def regression(batch_size):
+    x = blobs(60).tensors[0]
+    source = TensorDataset(x, 500 + 100 * x[:, 0])
+    model = deterministic(SourceOnly, task="regression", num_classes=1)
+    return model, blob_data(source=source, target=source, batch_size=batch_size, val_fraction=0.3)
+
+
+def own_projects(two, folder):
+    seen = {}
+    for name, build in OWN_MODULES.items():
+        model = build()
+        two(max_steps=4).fit(model, own_loader(6))
+        seen[f"own {name}"] = model.state_dict()
+
+    model, data = regression(batch_size=4)
+    two(max_steps=6).fit(model, data)
+    seen["regression"] = model.state_dict()
+    seen["regression scores"] = two().test(model, data, verbose=False)[0]
+
+    model = deterministic(DANN)
+    seen["streamed"] = []
+    model.encoder.register_forward_pre_hook(lambda _, x: seen["streamed"].append(x[0]) if model.training else None)
+    data = blob_data(source=Streamed(blobs(48)), target=Streamed(blobs(11, shift=1.0, seed=1)), batch_size=4)
+    two(max_steps=6).fit(model, data)
+    two(callbacks=[PredictionWriter(folder / "streamed.csv")]).predict(deterministic(SourceOnly), data)
+    return seen
+
+
 def main(folder):
     def two(**options):
         return trainer(devices=2, strategy="ddp", **options)
@@ -107,6 +169,7 @@ def main(folder):
     two(max_steps=3).fit(model, blob_data())
     seen["closed form"] = {"logits": model(blobs(5).tensors[0])}
 
+    seen |= own_projects(two, folder)
     seen["not contiguous"] = not_contiguous(two)
     seen["cache"] = cache_work(two, folder)
 

@@ -74,8 +74,8 @@ def images() -> None:
 
 
 def features_stay_on_the_device(device: str) -> None:
-    for name in ("source", "target", "held_back"):
-        write_classes(name, count=4)
+    for name, count in {"source": 4, "target": 5, "held_back": 6}.items():  # Copies would be cached already.
+        write_classes(name, count=count)
     devices = []
     forward = Frozen.forward
 
@@ -87,7 +87,7 @@ def features_stay_on_the_device(device: str) -> None:
     data = ["--data=ImageFolders", "--data.source=source", "--data.target=target", "--data.target_test=held_back"]
     with untrained_backbones(), patch.object(Frozen, "forward", noting):  # type: ignore[attr-defined]
         main(["fit", *model, *data, "--trainer.max_steps=3", f"--trainer.accelerator={device}", "--trainer.devices=1"])
-    assert devices == [device] * 24, devices
+    assert devices == [device] * 12, devices
 
 
 def fit_with_workers_and_resume(device: str) -> None:

@@ -19,7 +19,7 @@ from torch import nn
 
 from benchmarks.gpu.methods import NAMES, build, data_module, images, trainer, weights
 from lightning_da.core import batch_norms
-from lightning_da.core.ranks import gather_objects
+from lightning_da.ranks import gather_objects
 
 
 def launch(device: str, backend: str, count: int) -> None:

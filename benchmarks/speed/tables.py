@@ -73,7 +73,7 @@ def traffic_table() -> str:
 
 
 def commands_table() -> str:
-    runs = stored("commands") | {f"adapt, Office-31 A→W, {state}": run for state, run in stored("adapt_time").items()}
+    runs = stored("commands")
     columns = {"seconds": ".2f", "python": ".2f", "megabytes": ","}
     rows = [
         [name, *(format(run[key], shown) if key in run else "–" for key, shown in columns.items())]
@@ -82,7 +82,28 @@ def commands_table() -> str:
     return markdown(["Command", "From the shell (s)", "In a running Python (s)", "Peak MB"], rows)
 
 
+def cold_table() -> str:
+    rows = []
+    for title, runs in stored("cold").items():
+        earlier, cold, cached = (runs[name]["seconds"] for name in ("earlier", "cold", "cached"))
+        bound = "" if runs["earlier"]["finished"] else "about "
+        times = [f"{bound}{earlier:.0f}", f"{cold:.0f}", f"{bound}{earlier / cold:.1f}×", f"{cached:.0f}"]
+        rows.append([title, *times, f"{runs['cold']['megabytes']:,}"])
+    return markdown(["Processor", "Version 0.1.0 (s)", "Now (s)", "Gain", "Again, cached (s)", "Peak MB"], rows)
+
+
+def ways_table() -> str:
+    rows = [
+        [title, name, f"{way['rate']:.1f}", f"{way['same']} of {way['images']}"]
+        for title, runs in stored("cold").items()
+        for name, way in runs["ways"].items()
+    ]
+    return markdown(["Processor", "Features in", "Images per second", "The same label as in float32"], rows)
+
+
 TABLES = {
+    "cold": cold_table,
+    "ways": ways_table,
     "peers": peers_table,
     "floor": floor_table,
     "parts": parts_table,

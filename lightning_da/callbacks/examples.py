@@ -11,7 +11,8 @@ from torch import Tensor
 
 from lightning_da.callbacks import figures
 from lightning_da.callbacks.plots import Plot
-from lightning_da.core import EvalBatch, Method
+from lightning_da.core import Method
+from lightning_da.core.own_batches import eval_batch
 from lightning_da.networks import evaluating
 
 
@@ -34,10 +35,11 @@ class ExamplePlot(Plot):
         self, trainer: Trainer, model: Any, outputs: Any, batch: Any, *_: Any, **__: Any
     ) -> None:
         domain = outputs.domain or "target"
-        x = EvalBatch.of(batch).x
+        x = eval_batch(batch).x
         if self._kept.get(domain) is None:
+            is_images = isinstance(x, Tensor) and x.ndim == 4
             # Spread over the batch, whose neighbours often share a class.
-            self._kept[domain] = x[:: max(len(x) // self.count, 1)][: self.count].cpu() if x.ndim == 4 else None
+            self._kept[domain] = x[:: max(len(x) // self.count, 1)][: self.count].cpu() if is_images else None
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
         rows: dict[str, Any] = {}

@@ -48,7 +48,7 @@ def projection(features: Sequence[np.ndarray], classes: Sequence[np.ndarray], na
     if len(names) <= _MAX_LEGEND:
         colours = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"](np.arange(len(names)))
         handles = [by_class.scatter([], [], s=30, color=colour) for colour in colours]
-        legend = by_class.legend(handles, _short(names), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        legend = by_class.legend(handles, short_names(names), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
         for text in legend.get_texts():
             text.set(parse_math=False, fontsize=8)
     else:
@@ -111,7 +111,7 @@ def image_rows(rows: Mapping[str, np.ndarray]) -> Figure:
     return figure
 
 
-def _short(names: Sequence[str]) -> list[str]:
+def short_names(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= 24 else f"{name[:23]}…" for name in names]
 
 
@@ -119,4 +119,4 @@ def _name_ticks(axis: Any, names: Sequence[str]) -> None:
     if len(names) <= _MAX_NAMED_CLASSES:
         upright = axis.axis_name == "x" and max(map(len, names)) > 3
         # Without parse_math, a class name with dollar signs would be typeset as a formula.
-        axis.set_ticks(range(len(names)), _short(names), fontsize=8, rotation=90 * upright, parse_math=False)
+        axis.set_ticks(range(len(names)), short_names(names), fontsize=8, rotation=90 * upright, parse_math=False)

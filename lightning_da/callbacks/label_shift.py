@@ -10,9 +10,9 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 
 from lightning_da.core import Method
-from lightning_da.core.ranks import gather_objects
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import evaluating
+from lightning_da.ranks import gather_objects
 
 
 class LabelShift(Callback):
@@ -31,6 +31,10 @@ class LabelShift(Callback):
         self.estimator = estimator
         #: The latest estimate, by class name.
         self.frequencies: dict[str, float] = {}
+
+    def setup(self, trainer: Trainer, model: Method, stage: str) -> None:
+        if model.task.name != "multiclass":
+            raise UsageError(f"LabelShift needs one class for each sample, and the task is {model.task.name}.")
 
     def on_test_start(self, trainer: Trainer, model: Method) -> None:
         from lightning_da.shallow import bbse, calibrated_em  # Imports scikit-learn, which is slow.

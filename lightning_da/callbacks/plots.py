@@ -9,10 +9,15 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.figure import Figure
+from torch import Tensor
 
-from lightning_da.callbacks import figures
+from lightning_da.callbacks import figures, value_figures
 from lightning_da.core import Method, Outputs
-from lightning_da.core.ranks import gather_objects
+from lightning_da.ranks import gather_objects
+from lightning_da.tasks import is_labelled
+
+# The most points in a picture of values.
+_MAX_POINTS = 5000
 
 
 class Plot(Callback):
@@ -26,7 +31,8 @@ class Plot(Callback):
     name: ClassVar[str]
 
     def __init__(self, folder: str | Path | None = None, every_n_epochs: int | None = None) -> None:
-        self.folder, self.every_n_epochs = folder, every_n_epochs
+        self.folder = folder
+        self.every_n_epochs = every_n_epochs
         self._kept: dict[str, Any] = {}
         self._last: list[dict[str, Any]] | None = None
 
@@ -80,7 +86,9 @@ class Plot(Callback):
 
 
 class FeatureProjection(Plot):
-    """A t-SNE map of the encoder's features, by domain and by class. It needs both domains, so only validation draws.
+    """A t-SNE map of the encoder's features, by domain and by class, likeliest tag or first value.
+
+    It needs both domains, so only validation draws.
 
     Args:
         max_samples: The most points per domain.
@@ -93,53 +101,89 @@ class FeatureProjection(Plot):
         self.max_samples = max_samples
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
-        classes = outputs.labels if outputs.domain == "source" else outputs.logits.argmax(1)
-        generator, rows = kept or (np.random.default_rng(model.global_rank), np.empty((0, model.num_features + 2)))
-        new = torch.cat([classes[:, None], outputs.features], dim=1).cpu().numpy()
-        # The rows with the smallest random keys are a uniform sample of all that were seen.
-        return generator, self._first(np.concatenate([rows, np.column_stack([generator.random(len(new)), new])]))
+        shown = outputs.labels if outputs.domain == "source" else outputs.logits
+        if shown.ndim > 1:
+            shown = shown[:, 0] if model.task.name == "regression" else shown.nan_to_num().argmax(1)
+        return _sampled(kept, torch.cat([shown[:, None], outputs.features], dim=1), self.max_samples, model)
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
         if not {"source", "target"} <= kept.keys():
             return None
-        sides = [self._first(np.concatenate([rows for _, rows in kept[domain]])) for domain in ("source", "target")]
-        features, classes = [rows[:, 2:] for rows in sides], [rows[:, 1].astype(int) for rows in sides]
-        return figures.projection(features, classes, model.output_names)
-
-    def _first(self, rows: np.ndarray) -> np.ndarray:
-        return rows[rows[:, 0].argsort()[: self.max_samples]] if len(rows) > self.max_samples else rows
+        sides = [_merged(kept[domain], self.max_samples) for domain in ("source", "target")]
+        features = [rows[:, 1:] for rows in sides]
+        if model.task.name == "regression":
+            return value_figures.projection(features, [rows[:, 0] for rows in sides], model.output_names[0])
+        return figures.projection(features, [rows[:, 0].astype(int) for rows in sides], model.output_names)
 
 
 class ConfusionMatrix(Plot):
-    """True against predicted classes on the target, if it has labels."""
+    """Predictions against the target's labels, if it has any.
+
+    For classes it is their confusion matrix, for tags each one's precision and recall, and for values a scatter plot.
+    """
 
     name = "confusion"
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
+        if model.task.name == "regression":
+            rows = torch.cat([outputs.logits, outputs.labels], dim=1)[is_labelled(outputs.labels)]
+            return _sampled(kept, rows, _MAX_POINTS, model)
+        if model.task.name == "multilabel":
+            is_true = outputs.labels >= 0.5
+            is_predicted = (outputs.logits >= 0) & ~outputs.labels.isnan()
+            counts = torch.stack([is_true & is_predicted, is_predicted, is_true]).sum(1).cpu().numpy()
+            return counts if kept is None else kept + counts
         counts = np.zeros((model.num_classes + 1, len(model.output_names)), dtype=np.int64) if kept is None else kept
-        labels, predictions = outputs.labels.cpu().numpy(), outputs.logits.argmax(1).cpu().numpy()
+        labels = outputs.labels.cpu().numpy()
+        predictions = outputs.logits.argmax(1).cpu().numpy()
         np.add.at(counts, (labels[labels >= 0].clip(max=model.num_classes), predictions[labels >= 0]), 1)
         return counts
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
-        counts = np.sum(kept.get("target", 0), axis=0)
-        return figures.confusion(counts, model.output_names) if counts.any() else None
+        if "target" not in kept:
+            return None
+        if model.task.name == "regression":
+            values, labels = np.hsplit(_merged(kept["target"], _MAX_POINTS), 2)
+            return value_figures.predicted_against_true(values, labels, model.output_names) if len(values) else None
+        counts = np.sum(kept["target"], axis=0)
+        if not counts.any():
+            return None
+        if model.task.name == "multiclass":
+            return figures.confusion(counts, model.output_names)
+        precision, recall = counts[0] / counts[1:].clip(min=1)
+        return figures.class_bars({"precision": precision, "recall": recall}, model.output_names, "On the target", True)
 
 
 class ClassDistribution(Plot):
-    """How the target's predictions spread over the classes, beside the source's labels. It shows a collapse."""
+    """How the target's predictions spread over classes, tags or values, beside the source's labels.
+
+    It shows a collapse.
+    """
 
     name = "classes"
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
-        classes = outputs.labels if outputs.domain == "source" else outputs.logits.argmax(1)
-        return np.bincount(classes.cpu().numpy(), minlength=len(model.output_names)) + (0 if kept is None else kept)
+        is_source = outputs.domain == "source"
+        if model.task.name == "regression":
+            return _sampled(kept, outputs.labels if is_source else outputs.logits, _MAX_POINTS, model)
+        if model.task.name == "multilabel":
+            counts = (outputs.labels >= 0.5 if is_source else outputs.logits >= 0).sum(0).cpu().numpy()
+        else:
+            classes = outputs.labels if is_source else outputs.logits.argmax(1)
+            counts = np.bincount(classes.cpu().numpy(), minlength=len(model.output_names))
+        return np.append(counts, len(outputs.logits)) + (0 if kept is None else kept)
 
     def draw(self, kept: dict[str, list[Any]], model: Method) -> Figure | None:
         titles = {"source": "source labels", "target": "target predictions"}
-        counts = {title: np.sum(kept[domain], axis=0) for domain, title in titles.items() if domain in kept}
-        shares = {title: count / count.sum() for title, count in counts.items()}
-        return figures.class_bars(shares, model.output_names, "Share of samples", shares=True) if shares else None
+        by_title = {title: kept[domain] for domain, title in titles.items() if domain in kept}
+        if not by_title:
+            return None
+        if model.task.name == "regression":
+            samples = {title: _merged(ranks, _MAX_POINTS) for title, ranks in by_title.items()}
+            return value_figures.histograms(samples, model.output_names)
+        totals = {title: np.sum(ranks, axis=0) for title, ranks in by_title.items()}
+        shares = {title: counts[:-1] / counts[-1] for title, counts in totals.items()}
+        return figures.class_bars(shares, model.output_names, "Share of samples", shares=True)
 
 
 class ClassWeights(Plot):
@@ -152,3 +196,18 @@ class ClassWeights(Plot):
         if np.isnan(weights).all():
             return None
         return figures.class_bars({"weight": weights}, model.class_names, "Mean source weight", shares=False)
+
+
+def _sampled(kept: Any, new: Tensor, limit: int, model: Method) -> tuple[np.random.Generator, np.ndarray]:
+    """Each row gets a random key. Those with the smallest keys are a uniform sample of all that were seen."""
+    generator, rows = kept or (np.random.default_rng(model.global_rank), np.empty((0, new.shape[1] + 1)))
+    keyed = np.column_stack([generator.random(len(new)), new.cpu().numpy()])
+    return generator, _first(np.concatenate([rows, keyed]), limit)
+
+
+def _merged(by_rank: list[Any], limit: int) -> np.ndarray:
+    return _first(np.concatenate([rows for _, rows in by_rank]), limit)[:, 1:]
+
+
+def _first(rows: np.ndarray, limit: int) -> np.ndarray:
+    return rows[rows[:, 0].argsort()[:limit]] if len(rows) > limit else rows

@@ -1,11 +1,16 @@
 """Logs the label-free scores at each validation."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from torchmetrics import Metric
 
 from lightning_da.core import Method, Outputs
+from lightning_da.core.evaluation import loader_name
 from lightning_da.errors import UsageError
 from lightning_da.metrics import BNM, ClassAMI, DomainScores, InformationMaximization
 
@@ -15,9 +20,11 @@ SELECTION_SCORES = ("source_accuracy", "information_maximization", "bnm", "class
 
 class LabelFreeScores(Callback):
     """Logs `val/information_maximization`, `val/bnm`, `val/class_ami`, `val/importance_weighted`, `val/dev` and
-    `val/a_distance`, for use as a `ModelCheckpoint` monitor with `mode="max"`.
+    `val/a_distance`, for use as a `ModelCheckpoint` monitor with `mode="max"`. The first three need classes.
 
-    It reads the validation loaders called "source" and "target", and never a target label.
+    It reads the validation loaders called "source" and "target", and never a target label. A LightningModule of your
+    own returns a dict from its `validation_step`: the `features`, a classifier's `logits`, and for the source either
+    the class indices as `labels` or each sample's loss as `losses`.
 
     Args:
         max_samples: How many samples of each domain are kept for clustering and for the domain classifier.
@@ -27,30 +34,27 @@ class LabelFreeScores(Callback):
         self.max_samples = max_samples
 
     def on_validation_epoch_start(self, trainer: Trainer, model: LightningModule) -> None:
-        if not isinstance(model, Method):
-            raise UsageError(
-                f"LabelFreeScores reads the outputs of a lightning_da method, and {type(model).__name__} is none. "
-                "Update the metrics of lightning_da.metrics in its validation_step instead."
-            )
         self._loader_names: set[str] = set()
-        self._confidence = {
-            "information_maximization": InformationMaximization(model.num_classes).to(model.device),
-            "bnm": BNM(model.num_classes).to(model.device),
-        }
-        self._class_ami = ClassAMI(model.num_classes, model.num_features, self.max_samples).to(model.device)
-        self._domains = DomainScores(model.num_features, self.max_samples).to(model.device)
+        self._domains: DomainScores | None = None
+        self._confidence: dict[str, Metric] = {}
+        self._class_ami: ClassAMI | None = None
 
-    def on_validation_batch_end(self, trainer: Trainer, model: Any, outputs: Any, *args: Any, **kwargs: Any) -> None:
-        domain, features, logits, labels, rows = Outputs(*outputs)
+    def on_validation_batch_end(
+        self, trainer: Trainer, model: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        domain = loader_name(trainer, dataloader_idx)
         self._loader_names.add(domain)
-        logits = logits[:, : model.num_classes]
+        parts = _of_method(model, Outputs(*outputs)) if isinstance(model, Method) else _of_own(model, outputs, domain)
+        features = parts["features"]
+        rows = parts.get("rows")
+        if self._domains is None:
+            self._domains = DomainScores(features.shape[1], self.max_samples).to(features.device)
         if domain == "source":
-            self._domains.update(features, F.cross_entropy(logits, labels, reduction="none"), rows)
+            self._domains.update(features, parts["losses"], rows)
         elif domain == "target":
             self._domains.update(features, None, rows)
-            self._class_ami.update(features, logits, rows)
-            for metric in self._confidence.values():
-                metric.update(logits)
+            if "logits" in parts:
+                self._count_classes(features, parts["logits"], rows)
 
     def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
         if "target" not in self._loader_names and self._loader_names - {"source"}:
@@ -58,7 +62,46 @@ class LabelFreeScores(Callback):
                 'LabelFreeScores found no validation loader called "target". '
                 'Pass the loaders as {"source": ..., "target": ...}.'
             )
-        if self._class_ami.update_called and not trainer.sanity_checking:
-            scores = {name: metric.compute() for name, metric in self._confidence.items()}
-            scores |= {"class_ami": self._class_ami.compute(), **self._domains.compute()}
-            model.log_dict({f"val/{name}": value for name, value in scores.items()}, sync_dist=True)
+        if self._domains is None or "target" not in self._loader_names or trainer.sanity_checking:
+            return
+        scores = {name: metric.compute() for name, metric in self._confidence.items()}
+        if self._class_ami is not None:
+            scores["class_ami"] = self._class_ami.compute()
+        scores |= self._domains.compute()
+        model.log_dict({f"val/{name}": value for name, value in scores.items()}, sync_dist=True)
+
+    def _count_classes(self, features: Tensor, logits: Tensor, rows: Tensor | None) -> None:
+        if self._class_ami is None:
+            num_classes = logits.shape[1]
+            self._class_ami = ClassAMI(num_classes, features.shape[1], self.max_samples).to(logits.device)
+            self._confidence = {
+                "information_maximization": InformationMaximization(num_classes).to(logits.device),
+                "bnm": BNM(num_classes).to(logits.device),
+            }
+        self._class_ami.update(features, logits, rows)
+        for metric in self._confidence.values():
+            metric.update(logits)
+
+
+def _of_method(model: Method, outputs: Outputs) -> dict[str, Any]:
+    parts = {"features": outputs.features, "rows": outputs.rows}
+    if outputs.domain == "source":
+        parts["losses"] = model.task.risks(outputs.logits, outputs.labels)
+    if model.task.name == "multiclass":
+        parts["logits"] = outputs.logits[:, : model.num_classes]
+    return parts
+
+
+def _of_own(model: LightningModule, outputs: Any, domain: str) -> dict[str, Any]:
+    parts = dict(outputs) if isinstance(outputs, Mapping) else {}
+    if domain == "source" and "losses" not in parts and {"logits", "labels"} <= parts.keys():
+        parts["losses"] = F.cross_entropy(parts["logits"].float(), parts["labels"], reduction="none")
+    has_vectors = torch.is_tensor(parts.get("features")) and parts["features"].ndim == 2
+    if not has_vectors or (domain == "source" and "losses" not in parts):
+        raise UsageError(
+            f"For LabelFreeScores, {type(model).__name__}.validation_step must return a dict with `features` of shape "
+            "(samples, width), a classifier's `logits`, and for the source its `labels` or each sample's `losses`."
+        )
+    if "logits" in parts and parts["logits"].shape[1:].numel() < 2:
+        del parts["logits"]  # One output has no spread over classes.
+    return parts

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torchmetrics import Metric, MetricCollection
 
+from lightning_da.tasks import TaskName
+from lightning_da.terms import Term
+
 OptimizerChoice = Literal["nesterov", "sgd", "adam", "adamw"] | Callable[[Iterable], Optimizer]
 ScheduleChoice = Literal["inverse", "cosine", "constant"] | Callable[[float], float]
 
@@ -20,6 +23,7 @@ class SharedArguments(TypedDict, total=False):
 
     backbone: str | nn.Module | None
     num_classes: int | None
+    task: TaskName | None
     pretrained: bool
     frozen_backbone: bool
     num_features: int | None
@@ -27,9 +31,10 @@ class SharedArguments(TypedDict, total=False):
     bottleneck: str | nn.Module | None
     head: str | nn.Module | None
     class_names: list[str] | None
-    loss: Callable[[Tensor, Tensor], Tensor] | None
+    loss: nn.Module | Callable[[Tensor, Tensor], Tensor] | None
     label_smoothing: float
     balance_classes: bool
+    standardize_labels: bool | None
     metrics: dict[str, Metric] | MetricCollection | None
     batch_norm: Literal["joint", "separate"] | None
     optimizer: OptimizerChoice
@@ -45,6 +50,7 @@ class SharedArguments(TypedDict, total=False):
     accumulate_batches: int
     max_grad_norm: float | None
     target_losses: dict[str, float] | None
+    terms: list[Term] | None
     labelled_weight: float | None
     unknown_threshold: float | None
     gather_statistics: bool
@@ -67,8 +73,8 @@ def object_arguments(frame: FrameType | None) -> list[str]:
     names = set()
     for arguments in collect_init_args(frame, [], classes=(LightningModule,)) if frame else ():
         for name, value in arguments.items():
-            parts = value.values() if isinstance(value, dict) else [value]
-            if any(map(callable, parts)):
+            parts = list(value.values()) if isinstance(value, dict) else value
+            if any(map(callable, parts if isinstance(parts, list | tuple) else [parts])):
                 names.add(name)
     return sorted(names)
 

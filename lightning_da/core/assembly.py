@@ -3,13 +3,16 @@
 from collections import OrderedDict
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
 from torch import nn
 
 from lightning_da.errors import UsageError
 from lightning_da.networks import BUILT_IN, SMALL_LAYERS, Dense, Frozen, Preprocess, build_backbone
-from lightning_da.networks.own import AsVectors, input_width, output_width, split_classifier
+from lightning_da.networks.inputs import Encoder
+from lightning_da.networks.own import AsVectors, ends_in_linear_layer, input_width, output_width, split_classifier
+from lightning_da.tasks import Regression, Task
 
 if TYPE_CHECKING:
     from lightning_da.core.method import Method
@@ -45,13 +48,16 @@ class OwnHeads:
         return head
 
 
-def assemble(model: "Method", parts: Parts) -> None:
-    """Give the model its preprocessing, its encoder and its head."""
+def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dict[str, Any]) -> None:
+    """Give the model its preprocessing, its encoder, its head and its task."""
     is_trained = parts.head == LAST_LINEAR
     if is_trained:
         if not isinstance(parts.backbone, nn.Module) or parts.bottleneck or parts.num_features:
             raise UsageError(f"head={LAST_LINEAR!r} splits your own trained network, and takes no bottleneck or width.")
         trunk, head = split_classifier(parts.backbone)
+        trunk.must_end_there = task is Regression
+        if task is Regression and head.bias is None:  # It takes up the labels' mean.
+            head.bias = nn.Parameter(torch.zeros_like(head.weight[:, 0]))
         parts = parts._replace(backbone=trunk, bottleneck="", head=head)
     if parts.frozen_backbone and parts.backbone in BUILT_IN:
         raise UsageError(f"{parts.backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
@@ -82,7 +88,7 @@ def assemble(model: "Method", parts: Parts) -> None:
         encoder["bottleneck"] = bottleneck = Dense(backbone.num_features, model.layers["bottleneck"])
         model.num_features = bottleneck.out_features
 
-    model.num_classes = _number_of_classes(parts, model.num_features)
+    model.num_classes = task.checked_outputs(_number_of_outputs(parts, model.num_features))
     model.has_own_head = isinstance(parts.head, nn.Module)
     if isinstance(parts.head, nn.Module):
         model.new_head = OwnHeads(parts.head)
@@ -91,11 +97,17 @@ def assemble(model: "Method", parts: Parts) -> None:
     else:
         model.new_head = partial(Dense, model.num_features, f"{model.layers['head']} fc{model.num_classes}")
     is_pretrained = backbone.pretrained or is_trained
-    model.encoder, model.head = model.build_model(nn.Sequential(encoder), backbone.network if is_pretrained else None)
+    model.encoder, model.head = model.build_model(Encoder(encoder), backbone.network if is_pretrained else None)
     model.updater.recipe.suit_backbone(is_pretrained)
 
+    is_open = task is Regression and model.has_own_head and task_settings["standardize_labels"] is None
+    # A head that ends in an activation was made for the labels' own range.
+    if is_open and not ends_in_linear_layer(model.head, model.num_features):
+        task_settings = task_settings | {"standardize_labels": False}
+    model.task = task(model.num_classes, **task_settings)
 
-def take_over(model: "Method", trained: "Method") -> None:
+
+def take_over(model: "Method", trained: "Method", task_settings: dict[str, Any]) -> None:
     """Give the model the networks with which another predicts."""
     model.preprocess = trained.preprocess
     model.frozen = trained.frozen
@@ -105,6 +117,9 @@ def take_over(model: "Method", trained: "Method") -> None:
     model.backbone_features = trained.backbone_features
     model.num_features = trained.num_features
     model.input_shape = trained.input_shape
+    model.task = type(trained.task)(model.num_classes, **task_settings)
+    if isinstance(trained.task, Regression):  # Its head predicts on that scale.
+        model.task.load_state_dict(dict(trained.task.named_buffers(recurse=False)), strict=False)
     # An averaged model's parameters are all frozen. Those that it averaged say which the user had frozen.
     for ours, theirs in ((model.encoder, trained.encoder), (model.head, trained.head)):
         for parameter, original in zip(ours.parameters(), theirs.parameters(), strict=True):
@@ -113,13 +128,11 @@ def take_over(model: "Method", trained: "Method") -> None:
         model.updater.recipe.backbone_lr_scale = trained.updater.recipe.backbone_lr_scale
 
 
-def _number_of_classes(parts: Parts, num_features: int) -> int:
+def _number_of_outputs(parts: Parts, num_features: int) -> int | None:
     count = parts.num_classes
     if isinstance(parts.head, nn.Module):
         outputs = output_width(parts.head, num_features, "head")
         if count not in (None, outputs):
             raise UsageError(f"The head has {outputs} outputs, but num_classes is {count}.")
         count = outputs
-    if count is None or count < 2:
-        raise UsageError(f"num_classes is {count}. A classifier needs at least two.")
     return count

@@ -90,7 +90,7 @@ def read_state(model: "Method", checkpoint: dict[str, Any]) -> None:
     model.train(model.training)
     correction = state.get("correction")
     model.correction = None if correction is None else correction.to(model.device)
-    if model.input_shape is None and state["input_shape"]:
+    if model.input_shape is None and state["input_shape"] is not None:
         size_networks(model, state["input_shape"])
     if state.get("solution"):
         model.take_solution(state["solution"])
@@ -117,7 +117,7 @@ def stored_arguments(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 def missing_modules(checkpoint: dict[str, Any], given: Collection[str]) -> list[str]:
     """The user's own networks that the checkpoint has weights for, and that were not passed in again."""
-    networks = ("backbone", "bottleneck", "head", "discriminator", "critic")
+    networks = ("backbone", "bottleneck", "head", "discriminator", "critic", "terms")
     return [name for name in checkpoint[_HEADER]["object_arguments"] if name in networks and name not in given]
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core.ranks import mean_over_ranks
+from lightning_da.ranks import mean_over_ranks
 
 
 class ClassMeans(nn.Module):

@@ -1,56 +1,64 @@
-"""Accuracy and the user's own metrics per loader, for validation and test."""
+"""The task's metrics and the user's own, per loader, for validation and test."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import torch
+from lightning import Trainer
 from lightning.pytorch.utilities import rank_zero_warn
+from torch import Tensor
 from torchmetrics import Metric, MetricCollection
 
 from lightning_da.core.batch import Outputs
-from lightning_da.metrics import Accuracies
+from lightning_da.ranks import gather_objects
 
 if TYPE_CHECKING:
     from lightning_da.core.method import Method
 
 
+def loader_name(trainer: Trainer, position: int) -> str:
+    """A loader's key if the loaders are a dict, its position if they are a list, or nothing if it is alone."""
+    loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+    loaders = trainer.predict_dataloaders if trainer.predicting else loaders
+    if isinstance(loaders, Mapping):
+        return str(list(loaders)[position])
+    return str(position) if isinstance(loaders, list | tuple) and len(loaders) > 1 else ""
+
+
 class Evaluation:
-    """Counts correct predictions, and logs `<stage>/<loader>_accuracy` for each loader that has labels."""
+    """Logs `<stage>/<loader>_<metric>` for each loader that has labels."""
 
     def __init__(self, model: "Method", own_metrics: dict[str, Metric] | MetricCollection | None) -> None:
         # Without groups, which would share their states by a comparison that ranks need not agree on.
         self._own_metrics = MetricCollection(dict(own_metrics.items()), compute_groups=False) if own_metrics else None
         self._own_by_domain: dict[str, MetricCollection] = {}
         self._model = model
-        self._accuracies: dict[str, Accuracies] = {}
-
-    def loader_name(self, position: int) -> str:
-        """A loader's key if the loaders are a dict, its position if they are a list, or nothing if it is alone."""
-        trainer = self._model.trainer
-        loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
-        loaders = trainer.predict_dataloaders if trainer.predicting else loaders
-        if isinstance(loaders, Mapping):
-            return str(list(loaders)[position])
-        return str(position) if isinstance(loaders, list | tuple) and len(loaders) > 1 else ""
+        self._metrics: dict[str, Metric] = {}
+        self._held_out: list[Tensor] = []
 
     def count(self, outputs: Outputs) -> Outputs:
-        if outputs.domain not in self._accuracies:
-            self._accuracies[outputs.domain] = Accuracies(self._model.num_classes).to(outputs.logits.device)
-        self._accuracies[outputs.domain].update(outputs.logits, outputs.labels)
+        domain, _, predictions, labels, _ = outputs
+        task = self._model.task
+        if domain not in self._metrics:
+            self._metrics[domain] = task.metric(predictions.device)
+        self._metrics[domain].update(predictions, labels)
         if self._own_metrics is not None:
-            if outputs.domain not in self._own_by_domain:
-                self._own_by_domain[outputs.domain] = self._own_metrics.clone().to(outputs.logits.device)
-            is_known = (outputs.labels >= 0) & (outputs.labels < self._model.num_classes)
-            if is_known.any():
-                logits = outputs.logits[is_known, : self._model.num_classes]
-                self._own_by_domain[outputs.domain].update(logits, outputs.labels[is_known])
+            if domain not in self._own_by_domain:
+                self._own_by_domain[domain] = self._own_metrics.clone().to(predictions.device)
+            own_predictions, own_labels = task.for_own_metrics(predictions, labels)
+            if len(own_labels):
+                self._own_by_domain[domain].update(own_predictions, own_labels)
+        trainer = self._model.trainer
+        if task.calibrates and domain in ("source", "") and trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._held_out.append(torch.stack([predictions, labels]).cpu())
         return outputs
 
-    def log(self, stage: str) -> None:
-        accuracies = self._accuracies
+    def finish(self, stage: str) -> None:
+        metrics = self._metrics
         own = self._own_by_domain
-        self._accuracies = {}
+        self._metrics = {}
         self._own_by_domain = {}
-        for domain, metric in accuracies.items():
+        for domain, metric in metrics.items():
             # Choosing a checkpoint by this number would use target labels, and its name says so.
             oracle = "oracle" if stage == "val" and domain.startswith("target") else ""
             scores = metric.compute()
@@ -63,4 +71,8 @@ class Evaluation:
                 scores |= own[domain].compute()
             for name, value in scores.items():
                 key = "_".join(filter(None, (domain, oracle, name)))
-                self._model.log(f"{stage}/{key}", value, prog_bar=name == "accuracy", sync_dist=True)
+                self._model.log(f"{stage}/{key}", value, prog_bar=name == self._model.task.main_metric, sync_dist=True)
+        if self._held_out:
+            predictions, labels = torch.cat(gather_objects(torch.cat(self._held_out, dim=1)), dim=1)
+            self._model.task.calibrate(predictions, labels)
+            self._held_out = []

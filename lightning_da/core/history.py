@@ -7,8 +7,8 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from lightning_da.core.ranks import mean_over_ranks
 from lightning_da.errors import NonFiniteError
+from lightning_da.ranks import mean_over_ranks
 
 ADVICE = "No checkpoint was overwritten. Lower the learning rate, set max_grad_norm, or look for NaN in the inputs."
 

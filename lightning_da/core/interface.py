@@ -16,8 +16,8 @@ class DataInfo:
 
     Attributes:
         class_names: The name of each output, or None if the data only has class indices.
-        input_shape: The shape of one sample.
-        input_dtype: Its type, such as "uint8" or "float32".
+        input_shape: The shape of one sample. It is empty if a sample is a dict of tensors.
+        input_dtype: Its type, such as "uint8", "float32" or "dict".
         image: For images, how they were prepared.
         mean: For tables and signals, what is subtracted from each column or channel.
         scale: What each is then divided by.
@@ -28,10 +28,14 @@ class DataInfo:
         value_ranges: The range of each one's sound values, by which wild cells in later tables are found. Sparse data
             has one range, of its rows' largest values.
         used_columns: Of a very wide sparse table, the columns that the model takes.
-        label_column: What the source's label column was called.
+        label_column: What the source's label column was called, or its several.
         id_column: What the column that names the rows was called.
         decimal: The source's decimal mark.
         class_folders: For image lists that number their classes, the folder of each number.
+        derived: For each column of free text its encoder, and for each of dates its format and cycles. `columns` has
+            the numbers that are made from them.
+        window: The length of the windows that recordings are cut into.
+        channels: The columns that those windows are made of, if the recording is a table.
     """
 
     class_names: list[str] | None
@@ -46,10 +50,24 @@ class DataInfo:
     missing_codes: list[float | None] | None = None
     value_ranges: list[list[float]] | None = None
     used_columns: list[int] | None = None
-    label_column: str | None = None
+    label_column: str | list[str] | None = None
     id_column: str | None = None
     decimal: str | None = None
     class_folders: dict[str, str] | None = None
+    derived: dict[str, dict[str, Any]] | None = None
+    window: int | None = None
+    channels: list[str] | None = None
+
+    @property
+    def text_positions(self) -> list[int]:
+        """Where the vectors of free text are among a table's numbers."""
+        starts = tuple(f"{name} (text " for name, recipe in (self.derived or {}).items() if "encoder" in recipe)
+        names = [name for name, known in (self.columns or {}).items() for _ in known or [name]]
+        return [position for position, name in enumerate(names) if name.startswith(starts)]
+
+    @property
+    def has_dict_inputs(self) -> bool:
+        return self.input_dtype == "dict"
 
     def standardizer(self) -> Standardize | None:
         if self.mean is None or self.scale is None:
@@ -73,7 +91,7 @@ class DataInfo:
 class FeatureExtractor(NamedTuple):
     """A frozen backbone: `extract` maps a raw batch to features on the CPU, and `key` changes whenever they would."""
 
-    extract: Callable[[Tensor], Tensor]
+    extract: Callable[[Any], Tensor]
     key: str
 
 
@@ -83,6 +101,9 @@ class DataProvider(Protocol):
 
     #: What it reads for each role, such as "source".
     parts: dict[str, list[Any]]
+
+    def use_task(self, task: str) -> None:
+        """Read the labels for this task from now on."""
 
     def describe(self, image: ImageSpec) -> DataInfo:
         """Describe the data as it will be served to a backbone that wants `image`."""

@@ -7,32 +7,37 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torchmetrics import Metric, MetricCollection
 
-from lightning_da import losses
+from lightning_da import losses, ranks, schedules
 from lightning_da.core import checkpoint as stored
-from lightning_da.core import inputs, ranks, schedules
+from lightning_da.core import inputs
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature, object_arguments
 from lightning_da.core.assembly import LAST_LINEAR, Parts, assemble, take_over
 from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair, explaining_single_rows
-from lightning_da.core.batch_norm import SourceStatistics, batch_norms, statistics_held
-from lightning_da.core.evaluation import Evaluation
-from lightning_da.core.extra_terms import TARGET_LOSSES, extra_terms
+from lightning_da.core.compiling import compile_backbones, narrow_compilation
+from lightning_da.core.evaluation import Evaluation, loader_name
+from lightning_da.core.extra_terms import SharedStep, build_terms
+from lightning_da.core.hooks import keep_base_hooks
 from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
-from lightning_da.core.labelled_loss import LabelledLoss
 from lightning_da.core.needs import Needs
 from lightning_da.core.optimizers import Recipe
+from lightning_da.core.own_batches import eval_batch
 from lightning_da.core.resuming import forget_foreign_paths
 from lightning_da.core.sync_batch_norm import sync_new_layers
 from lightning_da.core.trainer_checks import averages_weights, is_handing_back, prepare_to_fit
 from lightning_da.core.updater import Updater, cannot_accumulate
-from lightning_da.errors import UsageError, some
-from lightning_da.networks import Dense, Frozen, Preprocess, has_lazy_layers, reverse_gradient
-from lightning_da.networks.own import output_width
+from lightning_da.errors import UsageError
+from lightning_da.networks import Frozen, Preprocess, has_lazy_layers
+from lightning_da.networks.batch_norm import SourceStatistics, batch_norms, statistics_held
+from lightning_da.networks.inputs import Inputs, joined, sample_shape
+from lightning_da.tasks import Task, TaskName, task_named
+from lightning_da.terms import Term, adversary
 
 
 class Method(LightningModule):
@@ -42,9 +47,10 @@ class Method(LightningModule):
     in a step override `adapt`.
 
     Args:
-        backbone: A timm name, a built-in name, or a module that returns vectors, tokens or a feature map.
+        backbone: A timm name, siglip2, a built-in name, or a module that returns vectors, tokens or a feature map.
             Default: resnet50.tv_in1k; the command line takes one that suits the data.
-        num_classes: The number of source classes.
+        num_classes: The number of source classes, of tags, or of values to predict. Regression defaults to one.
+        task: What a label is: one class ("multiclass", the default), several ("multilabel"), or numbers ("regression").
         pretrained: Whether a timm backbone starts from its published weights.
         frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
             features once and cache them.
@@ -56,18 +62,20 @@ class Method(LightningModule):
         head: A module from features to logits, or the classifier's hidden layers in the same notation, or
             "last_linear" to split a trained network that is given as the backbone. Default: as in the paper.
         class_names: The name of each output of a head that is trained already. Default: the data's classes.
-        loss: Your own loss on (logits, labels), in place of the cross-entropy.
+        loss: Your own loss on (outputs, labels), in place of the cross-entropy, or of Huber's for regression.
         label_smoothing: The share of each label that the cross-entropy spreads over all classes.
         balance_classes: Whether each class weighs the same in the source's loss, however rare it is.
-        metrics: Further torchmetrics on (logits, labels), which validation and test log by name.
+        standardize_labels: For regression, whether the head and the loss work on standardised values. Predictions and
+            metrics are in the labels' units either way. Default: yes, unless your own head ends in an activation.
+        metrics: Further torchmetrics on (outputs, labels), which validation and test log by name.
         batch_norm: "joint" passes both domains through the network as one batch, so that they share BatchNorm
             statistics. "separate" normalises each domain by its own, in training and afterwards. Default: as in the
             method's paper.
         optimizer: SGD with Nesterov or plain momentum, Adam, AdamW, or an optimizer's class or any function from
             parameter groups to one. That keeps its own `lr`, `momentum` and `weight_decay`, unless they are given here.
         lr: Learning rate of new layers. Default: 0.01 for SGD, and 0.001 for Adam and AdamW.
-        backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 1, but 0.1 if it is a pretrained timm
-            model, or 0.02 for such a model at Adam's default rate.
+        backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 1, but 0.1 for a pretrained timm or
+            Hugging Face model, or 0.02 for such a model at Adam's default rate.
         layer_decay: Each of the backbone's blocks learns at this share of the next one's rate, such as 0.75.
         momentum: SGD's momentum, or Adam's first beta. Default: 0.9.
         weight_decay: Default: 0.0005.
@@ -79,8 +87,9 @@ class Method(LightningModule):
         max_grad_norm: Clip the gradient of each update to this norm.
         target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
             {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
-        labelled_weight: The weight of the cross-entropy on labelled target samples, if the batches have any. It joins
-            the same update. Default: 1, but 0 for SourceOnly.
+        terms: Modules of `lightning_da.terms`, which join the same update.
+        labelled_weight: The weight of the loss on labelled target samples, if the batches have any. It joins the same
+            update. Default: 1, but 0 for SourceOnly.
         unknown_threshold: Predict "unknown" where the best class has a lower probability than this.
         gather_statistics: Whether distances between distributions use the batches of all devices together, so that
             several devices equal one with their total batch.
@@ -110,6 +119,7 @@ class Method(LightningModule):
 
     encoder: nn.Module
     head: nn.Module
+    task: Task
     frozen: Frozen | None
     preprocess: Preprocess
     correction: Tensor | None
@@ -124,12 +134,14 @@ class Method(LightningModule):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.__signature__ = full_signature(cls)  # type: ignore[attr-defined]
+        keep_base_hooks(cls, Method)
 
     def __init__(
         self,
         *,
         backbone: str | nn.Module | None = None,
         num_classes: int | None = None,
+        task: TaskName | None = None,
         pretrained: bool = True,
         frozen_backbone: bool = False,
         num_features: int | None = None,
@@ -137,9 +149,10 @@ class Method(LightningModule):
         bottleneck: str | nn.Module | None = None,
         head: str | nn.Module | None = None,
         class_names: list[str] | None = None,
-        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        loss: nn.Module | Callable[[Tensor, Tensor], Tensor] | None = None,
         label_smoothing: float = 0.0,
         balance_classes: bool = False,
+        standardize_labels: bool | None = None,
         metrics: dict[str, Metric] | MetricCollection | None = None,
         batch_norm: Literal["joint", "separate"] | None = None,
         optimizer: OptimizerChoice = "nesterov",
@@ -155,6 +168,7 @@ class Method(LightningModule):
         accumulate_batches: int = 1,
         max_grad_norm: float | None = None,
         target_losses: dict[str, float] | None = None,
+        terms: list[Term] | None = None,
         labelled_weight: float | None = None,
         unknown_threshold: float | None = None,
         gather_statistics: bool = False,
@@ -188,24 +202,36 @@ class Method(LightningModule):
 
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self.input_shape: tuple[int, ...] | None = None
-        if (trained := self.trained_model(backbone)) is not None:
-            take_over(self, trained)
+        trained = self.trained_model(backbone)
+        task_type = task_named(task or (trained.task.name if trained else "multiclass"))
+        self.needs.check_task(type(self).__name__, task_type.name)
+        task_settings = {
+            "loss": loss,
+            "label_smoothing": label_smoothing,
+            "balance_classes": balance_classes,
+            "standardize_labels": standardize_labels,
+        }
+        if trained is not None:
+            if trained.task.name != task_type.name:
+                raise UsageError(f"The checkpoint's task is {trained.task.name}. Leave task={task!r} out.")
+            take_over(self, trained, task_settings)
         else:
             parts = Parts(
                 backbone, bottleneck, head, num_classes, num_features, image_size, pretrained, frozen_backbone
             )
-            assemble(self, parts)
+            assemble(self, parts, task_type, task_settings)
         #: The layers that the user has put in eval mode, where they stay.
         self.layers_in_eval_mode = [name for name, layer in self.named_modules() if not layer.training]
         self.is_trained_elsewhere = head == LAST_LINEAR
         if class_names is not None and len(class_names) != self.num_classes:
             raise UsageError(f"There are {len(class_names)} class_names for {self.num_classes} outputs.")
         self.given_class_names = None if class_names is None else [str(name) for name in class_names]
-        self.labelled_loss = LabelledLoss(self.num_classes, loss, label_smoothing, balance_classes)
         self.needs.check_networks(type(self).__name__, self.encoder, self.head)
 
         if unknown_threshold is not None and (self.predicts_unknown or not 0 < unknown_threshold < 1):
             raise UsageError("unknown_threshold must be between 0 and 1, and is for methods with no rule of their own.")
+        if unknown_threshold is not None and self.task.name != "multiclass":
+            raise UsageError(f"unknown_threshold is for one class a sample, and the task is {self.task.name}.")
         self.unknown_threshold = unknown_threshold
         self.predicts_unknown = self.predicts_unknown or unknown_threshold is not None
         self.register_buffer("correction", None, persistent=False)
@@ -218,14 +244,13 @@ class Method(LightningModule):
         is_separate = has_batch_norm and policy == "separate" and self.uses_target
         self.source_statistics = SourceStatistics(self.encoder, self.head) if is_separate else None
 
-        self.target_losses = dict(target_losses or {})
-        if unknown := self.target_losses.keys() - TARGET_LOSSES:
-            raise UsageError(f"Unknown target_losses {some(unknown)}. Choose from {some(TARGET_LOSSES)}.")
-        self.uses_target = self.uses_target or bool(self.target_losses)
+        self.terms = build_terms(target_losses or {}, terms or [], self.task.name, gather_statistics)
+        self.uses_target = self.uses_target or bool(self.terms)
         self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
         self.gather_statistics = gather_statistics
         self.compile_networks = compile_networks
-        self._awaiting_extra_terms: list[JointBatch] = []
+        #: The step whose extra terms have not joined an update yet.
+        self._waiting: list[SharedStep] = []
 
     @classmethod
     def from_model(cls, model: nn.Module, **arguments: Any) -> Self:
@@ -238,7 +263,7 @@ class Method(LightningModule):
     # What a method overrides
 
     def penalty(self, a: Activations) -> Tensor:
-        """The weighted terms that the method adds to the source's cross-entropy."""
+        """The weighted terms that the method adds to the source's loss."""
         raise NotImplementedError(f"{type(self).__name__} must override penalty or adapt.")
 
     def adapt(self, batch: JointBatch) -> None:
@@ -310,8 +335,11 @@ class Method(LightningModule):
 
         It frees the graph between the loss and those networks. Every rank must make the same calls.
         """
-        if self._awaiting_extra_terms and (not networks or not set(networks).isdisjoint(self.encoder.modules())):
-            loss = sum(extra_terms(self, self._awaiting_extra_terms.pop()), loss)
+        if self._waiting and (not networks or not set(networks).isdisjoint(self.encoder.modules())):
+            loss = sum(self._waiting.pop().losses(), loss)
+            networks = networks and (*networks, self.terms)
+        for step in self._waiting:
+            step.forget_outputs()
         self.updater.update(loss, networks)
 
     def track(self, name: str, value: Tensor) -> Tensor:
@@ -327,8 +355,8 @@ class Method(LightningModule):
     def both(
         self,
         network: Callable[[Tensor], Tensor],
-        source: Tensor,
-        target: Tensor,
+        source: Inputs,
+        target: Inputs,
         only: Literal["source", "target"] | None = None,
     ) -> Pair:
         """Pass both domains through the encoder, the head or both, as `batch_norm` says.
@@ -336,13 +364,17 @@ class Method(LightningModule):
         With `only`, the other domain is skipped unless it shapes the batch statistics; its output then has no rows.
         """
         if self._shares_statistics or (self.source_statistics is None and only is None):
-            return _stacked(network, source, target)
-        if only == "target":
+            result = Pair(*network(joined([source, target])).split([len(source), len(target)]))
+        elif only == "target":
             output = network(target)
-            return Pair(output[:0], output)
-        with self.as_source():
-            output = network(source)
-        return Pair(output, output[:0] if only == "source" else network(target))
+            result = Pair(output[:0], output)
+        else:
+            with self.as_source():
+                output = network(source)
+            result = Pair(output, output[:0] if only == "source" else network(target))
+        for step in self._waiting:
+            step.take_pass(network, target, result)
+        return result
 
     def as_source(self) -> AbstractContextManager[None]:
         """A context in which inputs are treated as source data."""
@@ -356,9 +388,10 @@ class Method(LightningModule):
         return tuple(map(ranks.gather_rows, batches)) if always or self.gather_statistics else batches
 
     def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """The loss on the source's labels, logged with its accuracy."""
-        self.track("train/source_accuracy", (logits.argmax(1) == labels).mean(dtype=torch.float32))
-        return self.track("loss/source", self.labelled_loss.forward(logits, labels, weights))
+        """The loss on the source's labels, logged with any accuracy."""
+        for name, score in self.task.training_scores(logits, labels).items():
+            self.track(f"train/source_{name}", score)
+        return self.track("loss/source", self.task.loss(logits, labels, weights))
 
     def smoothness(
         self, network: Callable[[Tensor], Tensor], x: Tensor, logits: Tensor, radius: float | None = None
@@ -369,25 +402,16 @@ class Method(LightningModule):
 
     def build_discriminator(self, layers: str | nn.Module | None, in_features: int | None = None) -> nn.Module:
         """A network that gives one logit per sample: the user's, or one with these hidden layers or the default."""
-        in_features = in_features or self.num_features
-        if isinstance(layers, nn.Module):
-            if output_width(layers, in_features, "discriminator") != 1:
-                raise UsageError("The discriminator must give one logit for each sample.")
-            is_taken = any(layers is network for network in self.modules())
-            return nn.Sequential(deepcopy(layers) if is_taken else layers, nn.Flatten(0))
-        hidden = self.layers["discriminator"] if layers is None else layers
-        return Dense(in_features, f"{hidden} fc1").append(nn.Flatten(0))
+        if any(layers is network for network in self.modules()):
+            layers = deepcopy(layers)
+        chosen = self.layers["discriminator"] if layers is None else layers
+        return adversary.build_discriminator(chosen, in_features or self.num_features)
 
     def discriminate(
         self, discriminator: Callable[[Tensor], Tensor], source: Tensor, target: Tensor, name: str = "discriminator"
     ) -> Pair:
         """Each domain's logits, with the discriminator's accuracy logged."""
-        # Always one batch: BatchNorm over a single domain would erase the shift that it has to detect.
-        logits = _stacked(discriminator, source, target)
-        on_source = (logits.source > 0).mean(dtype=torch.float32)
-        on_target = (logits.target <= 0).mean(dtype=torch.float32)
-        self.track(f"train/{name}_accuracy", on_source.lerp(on_target, 0.5))
-        return logits
+        return Pair(*adversary.discriminate(discriminator, source, target, self.track, name))
 
     def adversarial_loss(
         self,
@@ -399,8 +423,8 @@ class Method(LightningModule):
         target_weights: Tensor | None = None,
     ) -> Tensor:
         """L_domain(D(R_λ(·))), logged. D descends it, and what lies before D ascends it λ times as fast."""
-        logits = self.discriminate(lambda both: discriminator(reverse_gradient(both, reversal)), source, target)
-        return self.track("loss/domain", losses.domain_loss(*logits, source_weights, target_weights))
+        weights = (source_weights, target_weights)
+        return adversary.adversarial_loss(discriminator, source, target, reversal, self.track, *weights)
 
     # Prediction
 
@@ -418,20 +442,37 @@ class Method(LightningModule):
         is_taken = "unknown" in map(str.casefold, self.class_names)
         return [*self.class_names, "unknown (no source class)" if is_taken else "unknown"]
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Logits for raw inputs: uint8 images, a table's numbers, or floats that are ready for the backbone."""
+    def predict(self, data: Any) -> np.ndarray:
+        """Each sample's class, its row of 0s and 1s for tags, or its values, in eval mode and in the data's order.
+
+        Args:
+            data: A DataFrame, an array, a tensor or a dict of them, a Dataset, a DataLoader, one image or a list of
+                them, or the path of a table, an image, a folder or a list of images.
+        """
+        from lightning_da.workflows.prediction import predictions_for  # It reads files, which lie above this class.
+
+        return self.task.answers(predictions_for(self, data).values, self.output_names)
+
+    def predict_proba(self, data: Any) -> np.ndarray:
+        """A row for each sample, with the probability of each of `output_names`. `data` is as for `predict`."""
+        from lightning_da.workflows.prediction import predictions_for
+
+        self.task.check_probabilities()
+        return self.task.probabilities(predictions_for(self, data).values).numpy()
+
+    def forward(self, x: Tensor | Mapping[str, Tensor]) -> Tensor:
+        """Logits or values for raw inputs: uint8 images, a table's numbers, or what is ready for the backbone."""
         encoder, _ = self.inference_networks()
         return self.classify(encoder(self.prepare(x)))
 
-    def prepare(self, x: Tensor) -> Tensor:
+    def prepare(self, x: Inputs) -> Inputs:
         """Everything before the encoder: preprocessing and, if it is frozen, the backbone."""
-        x = self.preprocess(x)
-        return x if self.frozen is None else self.frozen(x)
+        return inputs.prepared_inputs(self, x)
 
     def classify(self, features: Tensor, corrected: bool = True) -> Tensor:
-        """Logits for the encoder's features, with any correction for label shift, and any column for "unknown"."""
+        """Values or logits for the encoder's features, with any correction for label shift and any "unknown"."""
         _, head = self.inference_networks()
-        logits = head(features)
+        logits = self.task.predictions(head(features))
         if self.correction is not None and corrected:
             logits = logits * self.correction[0] + self.correction[1]
         if not self.predicts_unknown:
@@ -442,9 +483,12 @@ class Method(LightningModule):
 
     def outputs(self, batch: Any, domain: str) -> Outputs:
         """Features and logits for an evaluation batch of this domain."""
-        x, y, rows, is_extracted = EvalBatch.of(batch)
+        x, y, rows, is_extracted = eval_batch(batch)
+        if y is None:
+            y = self.task.no_labels(len(x), self.device)
+        y = self.task.scored_labels(inputs.task_labels(self, y, is_checked=isinstance(batch, EvalBatch)))
         if not len(x):  # A rank whose share is empty.
-            features = torch.empty(0, self.num_features, device=x.device)
+            features = torch.empty(0, self.num_features, device=self.device)
             return Outputs(domain, features, features.new_empty(0, len(self.output_names)), y, rows)
         with self.as_source() if domain == "source" else nullcontext():
             encoder, _ = self.inference_networks()
@@ -497,12 +541,15 @@ class Method(LightningModule):
         if stage == "fit" and self.trainer.checkpoint_callbacks:  # Better now than after an epoch.
             self.check_savable()
         data = getattr(self.trainer, "datamodule", None)
-        if self.data_info is None and isinstance(data, DataProvider):
-            inputs.meet_data(self, data)
-        if stage == "fit" and self.input_shape is None and isinstance(data, DataProvider):
-            inputs.size_networks(self, inputs.encoder_input_shape(self))
+        if isinstance(data, DataProvider):
+            data.use_task(self.task.name)
+            if self.data_info is None:
+                inputs.meet_data(self, data)
+            if stage == "fit" and self.input_shape is None:
+                inputs.size_networks(self, inputs.encoder_input_shape(self))
         if self.trainer.world_size > 1 and has_lazy_layers(self):
             raise UsageError("The backbone's input width is not known yet. Call the model on one batch before fit.")
+        narrow_compilation(self)
 
     def configure_optimizers(self) -> Any:
         return self.updater.recipe.build_optimizer(self)
@@ -513,7 +560,7 @@ class Method(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         if self.updater.is_new_fit():
             self._start_fit()
-        joint_batch = JointBatch.of(batch)
+        joint_batch = inputs.training_batch(self, batch)
         with self.updater.step(batch_idx), explaining_single_rows(joint_batch):
             self.train_on(joint_batch)
         return self.updater.loss
@@ -523,13 +570,19 @@ class Method(LightningModule):
         batch = inputs.prepared_batch(self, batch)
         self.needs.check_batch(type(self).__name__, batch)
         if self.input_shape is None:
-            inputs.size_networks(self, tuple(next(iter(batch.inputs().values())).shape[1:]))
+            inputs.size_networks(self, sample_shape(next(iter(batch.inputs().values()))))
             sync_new_layers(self, self.trainer.strategy)
             self.updater.adopt_new_networks()
-        self._awaiting_extra_terms.clear()
-        if self.target_losses or (self.labelled_weight and batch.x_labelled is not None):
-            self._awaiting_extra_terms.append(batch)
-        self.adapt(batch)
+        labels = batch.y_source if len(batch.y_source) else batch.y_labelled
+        # A later stage may leave the head as it is, so the labels' scale must stay too.
+        if labels is not None and (self.stage == 0 or self.is_trained_elsewhere):
+            self.task.observe(labels, self.head if self.is_trained_elsewhere else None)
+        if self.terms or (self.labelled_weight and batch.x_labelled is not None):
+            self._waiting.append(SharedStep(self, batch))
+        try:
+            self.adapt(batch)
+        finally:
+            self._waiting.clear()
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         self.updater.clip_gradients(optimizer)
@@ -543,19 +596,19 @@ class Method(LightningModule):
         ranks.broadcast_buffers(self)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
-        return self._evaluation.count(self.outputs(batch, self._evaluation.loader_name(dataloader_idx)))
+        return self._evaluation.count(self.outputs(batch, loader_name(self.trainer, dataloader_idx)))
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:  # type: ignore[override]
-        return self._evaluation.count(self.outputs(batch, self._evaluation.loader_name(dataloader_idx)))
+        return self._evaluation.count(self.outputs(batch, loader_name(self.trainer, dataloader_idx)))
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Outputs:
-        return self.outputs(batch, self._evaluation.loader_name(dataloader_idx))
+        return self.outputs(batch, loader_name(self.trainer, dataloader_idx))
 
     def on_validation_epoch_end(self) -> None:
-        self._evaluation.log("val")
+        self._evaluation.finish("val")
 
     def on_test_epoch_end(self) -> None:
-        self._evaluation.log("test")
+        self._evaluation.finish("test")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored.save(self, checkpoint)
@@ -580,10 +633,5 @@ class Method(LightningModule):
     def _start_fit(self) -> None:
         self.updater.start_fit()
         self.correction = None
-        for name, network in self.encoder.named_modules() if self.compile_networks else ():
-            if name.rpartition(".")[2] == "backbone":
-                network.compile()  # In place, so the checkpoint's names stay the same.
-
-
-def _stacked(network: Callable[[Tensor], Tensor], source: Tensor, target: Tensor) -> Pair:
-    return Pair(*network(torch.cat([source, target])).split([len(source), len(target)]))
+        if self.compile_networks:
+            compile_backbones(self)

@@ -9,13 +9,13 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice
 from lightning_da.core.parameter_groups import parameter_groups
-from lightning_da.core.schedules import SCHEDULES
 from lightning_da.errors import UsageError
+from lightning_da.schedules import SCHEDULES
 
 #: Each named optimizer's default rate.
 OPTIMIZERS = {"nesterov": 0.01, "sgd": 0.01, "adam": 0.001, "adamw": 0.001}
-_MOMENTUM = 0.9
-_WEIGHT_DECAY = 5e-4
+MOMENTUM = 0.9
+WEIGHT_DECAY = 5e-4
 _PRETRAINED_SHARE = 0.1
 # Adam's steps have the size of its rate whatever the gradient, and pretrained weights stand about this much.
 _PRETRAINED_ADAM_LR = 2e-5
@@ -96,8 +96,8 @@ class Recipe:
 
     def _named(self, groups: list[dict[str, Any]]) -> Optimizer:
         lr: Any = self.base_lr
-        momentum = _MOMENTUM if self.momentum is None else self.momentum
-        weight_decay = _WEIGHT_DECAY if self.weight_decay is None else self.weight_decay
+        momentum = MOMENTUM if self.momentum is None else self.momentum
+        weight_decay = WEIGHT_DECAY if self.weight_decay is None else self.weight_decay
         parameters = [parameter for group in groups for parameter in group["params"]]
         fused = all(p.device.type in ("cpu", "cuda") and not nn.parameter.is_lazy(p) for p in parameters)
         if self.optimizer in ("adam", "adamw"):

@@ -28,7 +28,11 @@ def restore(path: str | PathLike[str], backbone: nn.Module | None = None, **argu
             )
         model = rebuild(name, stored, backbone, str(path), **arguments)
         model.on_load_checkpoint(checkpoint)
-        model.load_state_dict(checkpoint["state_dict"])
+        state = checkpoint["state_dict"]
+        # Predicting does without a user's own loss, which may have held class weights.
+        for key in [key for key in state if key.startswith("task.own_loss.") and model.task.own_loss is None]:
+            del state[key]
+        model.load_state_dict(state)
     except (KeyError, RuntimeError, TypeError) as error:
         raise UsageError(f"{path} does not fit the {name} that its settings describe: {error}") from error
     return model

@@ -6,8 +6,8 @@ from lightning.pytorch.plugins import LayerSync, TorchSyncBatchNorm
 from lightning.pytorch.strategies import Strategy
 from torch import nn
 
-from lightning_da.core.batch_norm import BatchNorm
 from lightning_da.errors import UsageError
+from lightning_da.networks.batch_norm import BatchNorm
 
 _STATE = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
 

@@ -7,13 +7,13 @@ from lightning.pytorch.callbacks import BaseFinetuning, StochasticWeightAveragin
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy, XLAStrategy
 
-from lightning_da.core import ranks
+from lightning_da import ranks
 from lightning_da.core.atomic_io import AtomicCheckpointIO
-from lightning_da.core.batch_norm import batch_norms
 from lightning_da.core.interface import DataProvider
 from lightning_da.core.sync_batch_norm import sync_faithfully
 from lightning_da.errors import UsageError
 from lightning_da.networks import Frozen
+from lightning_da.networks.batch_norm import batch_norms
 
 if TYPE_CHECKING:
     from lightning_da.core.method import Method
@@ -50,7 +50,8 @@ def averages_weights(trainer: Trainer) -> bool:
 
 
 def _check_precision(trainer: Trainer, model: "Method") -> None:
-    needs_float32 = model.needs.float32_weights or "vat" in model.target_losses
+    needs_float32 = model.needs.float32_weights or model.task.name == "regression"
+    needs_float32 = needs_float32 or any(term.needs_float32_weights for term in model.terms)
     if needs_float32 and trainer.precision in ("bf16-true", "16-true"):
         mixed = trainer.precision.replace("true", "mixed")
         raise UsageError(

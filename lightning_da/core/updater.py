@@ -10,7 +10,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from lightning_da.core import ranks
+from lightning_da import ranks
 from lightning_da.core.history import History
 from lightning_da.core.optimizers import Recipe, fill_momentum
 from lightning_da.core.randomness import seeded
@@ -52,6 +52,7 @@ class Updater:
         #: The objective of the latest batch's first update.
         self.loss: Tensor | None = None
         self._step = 0
+        self._is_clipped = False
         self._stage_ends: list[int] = []
         self._rates: Rates | None = None
         self._counting_optimizer: Any = None
@@ -156,6 +157,7 @@ class Updater:
             if self.accumulated:
                 return
             ranks.average_gradients(parameters)
+            self._is_clipped = False
             with self._rates.scaled_for(parameters):
                 if is_first:
                     self._counting_optimizer.step()
@@ -166,8 +168,9 @@ class Updater:
         self.history.record(name, value, self._step)
 
     def clip_gradients(self, optimizer: Optimizer) -> None:
-        if not self.recipe.max_grad_norm:
+        if not self.recipe.max_grad_norm or self._is_clipped:
             return
+        self._is_clipped = True
         scaler = getattr(self.model.trainer.precision_plugin, "scaler", None)
         if scaler is not None and optimizer.defaults.get("fused"):  # Lightning leaves these gradients scaled.
             scaler.unscale_(optimizer)

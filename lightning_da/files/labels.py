@@ -90,7 +90,7 @@ class LabelRules:
         for name, position in zip(labels.names, positions(labels.names, classes), strict=True):
             if position is not None and classes[position] == name:
                 matches.append(position)
-            elif self._is_marker(name) or (position is None and self.unlabelled is None and name == "None"):
+            elif self.is_marker(name) or (position is None and self.unlabelled is None and name == "None"):
                 is_number = position is not None and plain(name) == "-1"
                 matches.append(position if is_number else -1)
             elif position is not None and self._is_other_class(name, classes[position], counts):
@@ -99,7 +99,8 @@ class LabelRules:
                 matches.append(position)
         return matches
 
-    def _is_marker(self, name: str) -> bool:
+    def is_marker(self, name: str) -> bool:
+        """Whether it means "no label"."""
         if self.unlabelled is not None:
             markers = [self.unlabelled] if isinstance(self.unlabelled, str) else self.unlabelled
             return plain(name) in {plain(str(marker)) for marker in markers}
@@ -107,7 +108,7 @@ class LabelRules:
 
     def _markers(self, names: Sequence[str], where: str) -> list[str]:
         """Those of a source's names that mean "no label"."""
-        markers = [name for name in names if self._is_marker(name)]
+        markers = [name for name in names if self.is_marker(name)]
         if self.unlabelled is not None:
             return markers
         others = {plain(name) for name in names if name not in markers}

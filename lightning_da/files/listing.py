@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
+
 from lightning_da.errors import UsageError, some
-from lightning_da.files.image_lists import read_entries
+from lightning_da.files.image_lists import LabelForm, read_entries
 from lightning_da.files.images import EXTENSIONS
 from lightning_da.files.labels import as_written
 from lightning_da.files.listed_paths import locate
@@ -20,13 +22,17 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 @dataclass(frozen=True)
 class Listing:
-    """Image paths relative to `root`, the label of each or None, and what the user should be told about them."""
+    """Image paths relative to `root`, the label of each or None, and what the user should be told about them.
+
+    For regression and tags, a list's `label_frame` has the labels as they were written, and `labels` has none.
+    """
 
     root: Path
     files: list[str]
     labels: list[str | None]
     is_list: bool = False
     notes: list[str] = field(default_factory=list)
+    label_frame: pd.DataFrame | None = None
 
     def only(self, classes: Collection[str], where: str) -> Self:
         """The images of these classes."""
@@ -53,12 +59,14 @@ class Listing:
         return replace(self, labels=[label and names.get(label, label) for label in self.labels])
 
 
-def list_images(path: Path, root: Path | None = None, classes: Sequence[str] = ()) -> Listing:
+def list_images(
+    path: Path, root: Path | None = None, classes: Sequence[str] = (), form: LabelForm | None = None
+) -> Listing:
     """List a folder or a list file. `classes` are the source's, when the path is a target."""
     if path.is_dir():
         listing = _list_folder(path, classes)
     elif path.is_file():
-        listing = _list_file(path, root or path.parent)
+        listing = _list_file(path, root or path.parent, form or LabelForm())
     else:
         raise UsageError(f"There is no folder or list file at {path}.")
     if not listing.files:
@@ -81,12 +89,26 @@ def _folder_of(file: str) -> str:
     return file.rpartition("/")[0].rpartition("/")[2]
 
 
-def _list_file(path: Path, root: Path) -> Listing:
+def _list_file(path: Path, root: Path, form: LabelForm) -> Listing:
     notes: list[str] = []
-    entries = read_entries(path, notes)
+    entries = read_entries(path, notes, form)
+    if form.task != "multiclass":
+        frame = _label_frame([entry.label for entry in entries], form)
+        return Listing(root, locate(entries, root, str(path)), [None] * len(entries), True, notes, frame)
     names, codes = as_written([entry.label for entry in entries])
     labels = [names[code] if code >= 0 else None for code in codes]
     return Listing(root, locate(entries, root, str(path)), labels, is_list=True, notes=notes)
+
+
+def _label_frame(labels: list[object], form: LabelForm) -> pd.DataFrame:
+    if any(isinstance(label, tuple) for label in labels):
+        return pd.DataFrame(labels, columns=form.columns)
+    if form.task == "regression" and not form.columns and all(isinstance(label, str) for label in labels):
+        numbers = pd.Series(labels, dtype=object).str.split(expand=True)
+        if numbers.shape[1] > 1:
+            return numbers
+    name = form.columns[0] if len(form.columns) == 1 else "label"
+    return pd.DataFrame({name: pd.Series([None if isinstance(cell, str) and not cell else cell for cell in labels])})
 
 
 def _list_folder(root: Path, classes: Sequence[str]) -> Listing:

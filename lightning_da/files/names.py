@@ -47,3 +47,8 @@ def _loosest(name: str) -> str:
     """A spreadsheet saves `2.50` as `2.5`."""
     fraction = _PADDED_FRACTION.fullmatch(name)
     return fraction[1] if fraction else plain(name)
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    """One name, several or none, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())

@@ -1,6 +1,7 @@
 """Keeps losses out of half precision."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,7 +22,9 @@ def full_precision(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         device = next(value.device for value in (*args, *kwargs.values()) if isinstance(value, Tensor))
-        with torch.autocast(device.type, enabled=False):
+        # Entering autocast takes as long as a small loss does.
+        is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+        with torch.autocast(device.type, enabled=False) if is_on else nullcontext():
             return function(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()})
 
     return wrapper

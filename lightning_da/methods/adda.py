@@ -1,6 +1,6 @@
 from torch import nn
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, inverted_label_loss
 from lightning_da.networks import Snapshot, evaluating
@@ -23,6 +23,7 @@ class ADDA(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    needs = Needs(tasks=ALL_TASKS)
     has_several_updates = True
 
     def __init__(

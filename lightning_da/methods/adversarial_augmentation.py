@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
+from lightning_da.errors import UsageError
 from lightning_da.losses import hardened_inputs
 from lightning_da.networks import evaluating
 
@@ -26,7 +27,7 @@ class AdversarialAugmentation(Method):
         pool_size: The samples that it holds.
     """
 
-    needs = Needs(float32_weights=True)
+    needs = Needs(float_inputs=True, float32_weights=True)
     uses_target = False
     pool_x: Tensor
     pool_y: Tensor
@@ -56,6 +57,8 @@ class AdversarialAugmentation(Method):
 
     def adapt(self, batch: JointBatch) -> None:
         x, y, _ = batch
+        if y.ndim > 1:
+            raise UsageError("AdversarialAugmentation keeps class indices in its pool, so it takes no soft labels.")
         count = len(x)
         if self.updater.stage_step:
             rows = (torch.rand_like(y, dtype=torch.float32) * self.written.clamp(max=self.pool_size)).long()

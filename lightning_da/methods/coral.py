@@ -2,7 +2,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, Activations, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import coral
 
@@ -18,21 +18,23 @@ class CORAL(Method):
 
     Args:
         coral_weight: w.
-        layer: Whose covariances are matched. The paper uses the logits.
+        layer: Whose covariances are matched. Default: the logits, as in the paper, but the features for regression.
     """
+
+    needs = Needs(tasks=ALL_TASKS)
 
     def __init__(
         self,
         *,
         coral_weight: float = 1.0,
-        layer: Literal["logits", "features"] = "logits",
+        layer: Literal["logits", "features"] | None = None,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
-        if layer not in ("logits", "features"):
+        if layer not in (None, "logits", "features"):
             raise UsageError(f"layer is {layer!r}. Choose logits or features.")
         super().__init__(**kwargs)
         self.coral_weight = coral_weight
-        self.layer = layer
+        self.layer = layer or ("features" if self.task.name == "regression" else "logits")
 
     def penalty(self, a: Activations) -> Tensor:
         source, target = self.pooled(*(a.outputs if self.layer == "logits" else a.features))

@@ -2,7 +2,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, Activations, Method, Needs, SharedArguments, Unpack
 from lightning_da.losses.mmd import Estimator, mmd
 
 
@@ -22,6 +22,7 @@ class DAN(Method):
         match_logits: Add a second MMD² on the logits.
     """
 
+    needs = Needs(tasks=ALL_TASKS)
     default_layers: ClassVar = {"bottleneck": "fc256 relu drop"}
 
     def __init__(

@@ -1,6 +1,6 @@
 from torch import Tensor, nn
 
-from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, Activations, Method, Needs, SharedArguments, Unpack
 
 
 class DANN(Method):
@@ -18,6 +18,7 @@ class DANN(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    needs = Needs(tasks=ALL_TASKS)
     uses_target_outputs = False
 
     def __init__(

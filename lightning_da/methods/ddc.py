@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from lightning_da.core import Activations, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, Activations, Method, Needs, SharedArguments, Unpack
 from lightning_da.losses import mean_distance
 
 
@@ -16,6 +16,8 @@ class DDC(Method):
     Args:
         mmd_weight: w.
     """
+
+    needs = Needs(tasks=ALL_TASKS)
 
     def __init__(self, *, mmd_weight: float = 0.25, **kwargs: Unpack[SharedArguments]) -> None:
         super().__init__(**kwargs)

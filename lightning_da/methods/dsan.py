@@ -28,7 +28,7 @@ class DSAN(Method):
         self.lmmd_weight = lmmd_weight
 
     def penalty(self, a: Activations) -> Tensor:
-        source, target, y_source, logits_t = self.pooled(*a.features, a.y_source, a.outputs.target)
+        source, target, y_source, logits_t = self.pooled(*a.features, a.source_classes, a.outputs.target)
         distance = lmmd(source, target, y_source, self.memberships(logits_t))
         return self.lmmd_weight * self.ramp * self.track("loss/lmmd", distance)
 

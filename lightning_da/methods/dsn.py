@@ -3,7 +3,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import difference_loss, mmd, reconstruction_loss
 from lightning_da.networks import decoder, private_encoder
@@ -34,6 +34,7 @@ class DSN(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
+    needs = Needs(tasks=ALL_TASKS, float_inputs=True)
     default_batch_norm = "separate"
 
     def __init__(
@@ -66,6 +67,8 @@ class DSN(Method):
 
     def adapt(self, batch: JointBatch) -> None:
         x_s, y_s, x_t = batch
+        if x_s.shape[1:] != x_t.shape[1:]:
+            raise UsageError(f"DSN has one decoder, but the samples' shapes are {x_s.shape[1:]} and {x_t.shape[1:]}.")
         f_s, f_t = self.both(self.encoder, x_s, x_t)
         source = self.source_loss(self.both(self.head, f_s, f_t, only="source")[0], y_s)
         if self.progress < self.warmup_fraction:

@@ -2,7 +2,7 @@ from typing import Literal
 
 from torch import nn
 
-from lightning_da.core import Continued, JointBatch, Needs, Unpack, batch_norms
+from lightning_da.core import ALL_TASKS, Continued, JointBatch, Needs, Unpack, batch_norms
 from lightning_da.core.continued import ContinuedArguments
 from lightning_da.errors import UsageError
 from lightning_da.networks import Snapshot, evaluating
@@ -11,7 +11,7 @@ from lightning_da.networks import Snapshot, evaluating
 class FineTune(Continued):
     """Go on training a model on a few labelled target samples, with guards against overfitting.
 
-        L = CE(labelled target) + s · L_source + α/2 · ‖θ_encoder − θ_start‖²
+        L = L_labelled target + s · L_source + α/2 · ‖θ_encoder − θ_start‖²
 
     The last term is L2-SP (Li, Grandvalet and Davoine, ICML 2018). BatchNorm's statistics stay fixed, and the rate is a
     tenth of the usual. The samples come from the DataModule's `labelled_target` or `labels_per_class`.
@@ -22,7 +22,7 @@ class FineTune(Continued):
         anchor_weight: α.
     """
 
-    needs = Needs(target_labels=True)
+    needs = Needs(tasks=ALL_TASKS, target_labels=True)
     uses_target = False
     default_labelled_weight = 0.0  # They are this method's main term, and have no part in its first stage.
 
@@ -37,8 +37,8 @@ class FineTune(Continued):
         super().__init__(**kwargs)
         if scope not in ("head", "norm", "all"):
             raise UsageError(f"scope is {scope!r}. Choose head, norm or all.")
-        if scope == "head" and self.target_losses:
-            raise UsageError("target_losses train the encoder, which scope='head' keeps fixed. Use another scope.")
+        if scope == "head" and self.terms:
+            raise UsageError("terms and target_losses train the encoder, which scope='head' keeps fixed.")
         self.scope = scope
         self.source_weight = source_weight
         self.anchor_weight = anchor_weight
@@ -53,9 +53,7 @@ class FineTune(Continued):
         assert batch.y_labelled is not None
         network = nn.Sequential(self.encoder, self.head)
         with evaluating(*batch_norms(network)):
-            loss = self.track(
-                "loss/target_labels", self.labelled_loss.mean(network(batch.x_labelled), batch.y_labelled)
-            )
+            loss = self.track("loss/target_labels", self.task.mean_loss(network(batch.x_labelled), batch.y_labelled))
             if self.source_weight:
                 loss = loss + self.source_weight * self.source_loss(network(batch.x_source), batch.y_source)
         pairs = zip(self.encoder.parameters(), self.start.parameters(), strict=True)

@@ -7,6 +7,7 @@ from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import entropy, non_gaussianity
 from lightning_da.networks import Dense, HeuristicHead, reverse_gradient
+from lightning_da.tasks import hard_labels
 
 
 class HDA(Method):
@@ -74,7 +75,7 @@ class HDA(Method):
         if self.non_gaussianity_weight:
             fading = fading + self.non_gaussianity_weight * gap
 
-        shown = (self.source_view(f_s, y_s, logits_s), logits_t)
+        shown = (self.source_view(f_s, hard_labels(y_s), logits_s), logits_t)
         weights = (torch.exp(-reverse_gradient(entropy(logits), self.ramp)) for logits in shown)
         domain = self.adversarial_loss(
             self.discriminator, shown[0].softmax(1), shown[1].softmax(1), self.ramp, *weights

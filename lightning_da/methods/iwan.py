@@ -4,6 +4,7 @@ from lightning_da.core import Activations, ClassMeans, JointBatch, Method, Share
 from lightning_da.errors import UsageError
 from lightning_da.losses import domain_loss, entropy, importance_weights
 from lightning_da.networks import Snapshot, evaluating, without_dropout
+from lightning_da.tasks import hard_labels
 
 
 class IWAN(Method):
@@ -73,11 +74,12 @@ class IWAN(Method):
                 f_t = self.both(self.encoder, x_s, x_t, only="target").target
             with evaluating(self.head):
                 logits_t = self.head(f_t)
-            loss = self.alignment(f_s, y_s, f_t) + self.ramp * self.target_entropy(logits_t)
+            loss = self.alignment(f_s, hard_labels(y_s), f_t) + self.ramp * self.target_entropy(logits_t)
             self.update(loss, self.encoder, self.weigher, self.adversary)
 
     def penalty(self, a: Activations) -> Tensor:
-        return self.alignment(a.features.source, a.y_source, a.features.target) + self.target_entropy(a.outputs.target)
+        alignment = self.alignment(a.features.source, a.source_classes, a.features.target)
+        return alignment + self.target_entropy(a.outputs.target)
 
     def alignment(self, f_s: Tensor, y_s: Tensor, f_t: Tensor) -> Tensor:
         d_s, d_t = self.discriminate(self.weigher, f_s.detach(), f_t.detach(), name="weigher")

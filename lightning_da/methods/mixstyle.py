@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError, some
 from lightning_da.networks import early_stages, mix_styles
 
@@ -23,7 +23,7 @@ class MixStyle(Method):
         concentration: A sample's own share is drawn from a Beta distribution with both parameters at this value.
     """
 
-    needs = Needs(images=True)
+    needs = Needs(tasks=ALL_TASKS, images=True)
     uses_target = False
 
     def __init__(

@@ -3,7 +3,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from lightning_da.core import Activations
+from lightning_da.core import Activations, Needs
 from lightning_da.losses import moving_centroids
 from lightning_da.methods.dann import DANN
 
@@ -27,6 +27,7 @@ class MSTN(DANN):
             It suits batches that are small beside the number of classes.
     """
 
+    needs = Needs(tasks=("multiclass",))
     default_layers: ClassVar = {"bottleneck": "fc256"}
     uses_target_outputs = True
     centroids: Tensor
@@ -49,7 +50,7 @@ class MSTN(DANN):
     def penalty(self, a: Activations) -> Tensor:
         domain = super().penalty(a)
         predictions = a.outputs.target.argmax(1)
-        all_rows = self.pooled(a.features.source, a.y_source, a.features.target, predictions, always=True)
+        all_rows = self.pooled(a.features.source, a.source_classes, a.features.target, predictions, always=True)
         semantic = self.track("loss/semantic", self.semantic_loss(*all_rows))
         return domain + self.semantic_weight * self.ramp * semantic
 

@@ -3,7 +3,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import cross_entropy, group_means, pairwise_coral
 from lightning_da.networks import Dense, reverse_gradient
@@ -18,7 +18,7 @@ class MultiSource(Method):
             `JointBatch`es with `source_domain`.
     """
 
-    needs = Needs(several_sources=True)
+    needs = Needs(tasks=ALL_TASKS, several_sources=True)
     uses_target = False
 
     def __init__(self, *, num_domains: int | None = None, **kwargs: Unpack[SharedArguments]) -> None:
@@ -111,7 +111,7 @@ class GroupDRO(MultiSource):
 
     def __init__(self, *, step_size: float = 0.01, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if self.labelled_loss.counts is not None:
+        if self.task.balance_classes:
             raise UsageError("GroupDRO weighs the sources, and cannot balance the classes as well.")
         self.step_size = step_size
 
@@ -122,7 +122,7 @@ class GroupDRO(MultiSource):
         domains = self.domains(batch)
         logits = self.head(self.encoder(batch.x_source))
         self.source_loss(logits, batch.y_source)
-        by_sample = self.labelled_loss.by_sample(logits, batch.y_source)
+        by_sample = self.task.losses(logits, batch.y_source)
         by_sample, domains = self.pooled(by_sample, domains, always=True)
         by_domain = group_means(by_sample, domains, self.num_domains)
         self.log_shares = (self.log_shares + self.step_size * by_domain.detach()).log_softmax(0)

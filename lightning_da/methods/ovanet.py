@@ -37,7 +37,8 @@ class OVANet(Method):
         super().adapt(batch)
 
     def penalty(self, a: Activations) -> Tensor:
-        boundaries = self.track("loss/one_vs_all", one_vs_all_loss(self.inlier_logits(a.features.source), a.y_source))
+        source_logits = self.inlier_logits(a.features.source)
+        boundaries = self.track("loss/one_vs_all", one_vs_all_loss(source_logits, a.source_classes))
         uncertainty = self.track("loss/entropy", binary_entropy(self.inlier_logits(a.features.target)))
         return boundaries + self.entropy_weight * uncertainty
 

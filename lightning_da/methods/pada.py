@@ -4,8 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_da.core import Activations
+from lightning_da.core import Activations, Needs
 from lightning_da.methods.dann import DANN
+from lightning_da.tasks import hard_labels
 
 
 class PADA(DANN):
@@ -24,6 +25,7 @@ class PADA(DANN):
         renewals: How often c is renewed in the run.
     """
 
+    needs = Needs(tasks=("multiclass",))
     uses_target_outputs = True
     weights: Tensor
     mass: Tensor
@@ -41,10 +43,10 @@ class PADA(DANN):
         return dict(zip(self.class_names, self.weights.tolist(), strict=True))
 
     def source_loss(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        return super().source_loss(logits, labels, self.weights[labels])
+        return super().source_loss(logits, labels, self.weights[hard_labels(labels)])
 
     def penalty(self, a: Activations) -> Tensor:
-        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, self.weights[a.y_source])
+        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, self.weights[a.source_classes])
         self.recount(a.outputs.target.detach().float())
         return self.domain_weight * domain
 

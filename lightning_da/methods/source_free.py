@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from lightning_da.core import Continued, JointBatch, Needs, Unpack, batch_norms, statistics_averaged
+from lightning_da.core import ALL_TASKS, Continued, JointBatch, Needs, Unpack, batch_norms, statistics_averaged
 from lightning_da.core.continued import ContinuedArguments
 from lightning_da.errors import UsageError
 from lightning_da.losses import entropy
@@ -16,21 +16,23 @@ class AdaBN(Continued):
     the target is enough. It assumes that the target's classes are about as frequent as the source's.
     """
 
-    needs = Needs(batch_norm=True)
+    needs = Needs(tasks=ALL_TASKS, batch_norm=True)
 
     def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)
         _refuse_source_statistics(self)
-        if self.target_losses:
-            raise UsageError("AdaBN changes no weight, so target_losses would have no effect. Use Tent.")
+        if self.terms:
+            raise UsageError("AdaBN changes no weight, so terms and target_losses would have no effect. Use Tent.")
 
     def lr_scale(self, network: str) -> float:
         return 0.0 if self.stage else 1.0
 
     def adapt_further(self, batch: JointBatch) -> None:
         with statistics_averaged(self.updater.stage_step, self.encoder, self.head):
-            uncertainty = _target_entropy(self, batch.x_target)
-        self.update(uncertainty, self.head)  # At rate 0, it only counts the step.
+            outputs = _target_outputs(self, batch.x_target)
+        if self.task.name == "multiclass":
+            self.track("loss/entropy", entropy(outputs).mean())
+        self.update(0 * outputs.float().mean(), self.head)  # It only counts the step.
 
 
 class Tent(Continued):
@@ -51,7 +53,8 @@ class Tent(Continued):
         _refuse_source_statistics(self)
 
     def adapt_further(self, batch: JointBatch) -> None:
-        self.update(_target_entropy(self, batch.x_target), *batch_norms(self.encoder, self.head))
+        uncertainty = entropy(_target_outputs(self, batch.x_target)).mean()
+        self.update(self.track("loss/entropy", uncertainty), *batch_norms(self.encoder, self.head))
 
 
 def _refuse_source_statistics(model: Continued) -> None:
@@ -59,6 +62,6 @@ def _refuse_source_statistics(model: Continued) -> None:
         raise UsageError(f"{type(model).__name__} keeps the target's statistics alone. Leave batch_norm out.")
 
 
-def _target_entropy(model: Continued, x_target: Tensor) -> Tensor:
+def _target_outputs(model: Continued, x_target: Tensor) -> Tensor:
     with without_dropout(model.encoder, model.head):
-        return model.track("loss/entropy", entropy(model.head(model.encoder(x_target))).mean())
+        return model.head(model.encoder(x_target))

@@ -1,13 +1,14 @@
-from lightning_da.core import JointBatch, Method
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs
 
 
 class SourceOnly(Method):
-    """The baseline: cross-entropy on the source, and no adaptation.
+    """The baseline: the loss on the source, and no adaptation.
 
     The target never enters the network in training, so it cannot move BatchNorm's statistics either. With
     `labelled_weight=1` it trains on the source and the labelled target samples together.
     """
 
+    needs = Needs(tasks=ALL_TASKS)
     uses_target = False
     default_labelled_weight = 0.0
 

@@ -51,10 +51,10 @@ class ToAlign(HDA):
 
     def penalty(self, a: Activations) -> Tensor:
         if self.base == "dann":
-            u_source = self.source_view(a.features.source, a.y_source, a.outputs.source).softmax(1)
+            u_source = self.source_view(a.features.source, a.source_classes, a.outputs.source).softmax(1)
             u_target = a.outputs.target.softmax(1)
         else:
-            u_source = self.positive(a.features.source, a.y_source)
+            u_source = self.positive(a.features.source, a.source_classes)
             u_target = a.features.target
         return self.domain_weight * self.adversarial_loss(self.discriminator, u_source, u_target, self.ramp)
 

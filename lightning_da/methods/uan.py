@@ -2,7 +2,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from lightning_da.core import Activations
+from lightning_da.core import Activations, Needs
 from lightning_da.losses import domain_loss, sharedness, spread_weights
 from lightning_da.methods.dann import DANN
 
@@ -24,6 +24,7 @@ class UAN(DANN):
         shared_threshold: w₀, between −1 and 1.
     """
 
+    needs = Needs(tasks=("multiclass",))
     default_layers: ClassVar = {"bottleneck": "fc256"}
     default_batch_norm = "separate"
     predicts_unknown = True

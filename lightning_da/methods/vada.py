@@ -29,7 +29,7 @@ class VADA(Method):
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
-    needs = Needs(float32_weights=True)
+    needs = Needs(float_inputs=True, float32_weights=True)
     has_several_updates = True
     default_batch_norm = "separate"
 

@@ -49,7 +49,7 @@ class WDAN(Method):
         return dict(zip(self.class_names, self.alpha.tolist(), strict=True))
 
     def penalty(self, a: Activations) -> Tensor:
-        source, target, y_source, logits_t = self.pooled(*a.features, a.y_source, a.outputs.target)
+        source, target, y_source, logits_t = self.pooled(*a.features, a.source_classes, a.outputs.target)
         predictions = logits_t.argmax(1)
         distance = self.track("loss/mmd", weighted_mmd(source, target, self.alpha[y_source]))
         pseudo = self.track("loss/pseudo_label", cross_entropy(logits_t, predictions))

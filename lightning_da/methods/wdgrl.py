@@ -1,6 +1,6 @@
 from torch import Tensor, nn
 
-from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
+from lightning_da.core import ALL_TASKS, JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.losses import gradient_penalty, wasserstein_distance
 
 
@@ -22,7 +22,7 @@ class WDGRL(Method):
         critic_lr_scale: The critic's rate as a share of `lr`.
     """
 
-    needs = Needs(float32_weights=True)
+    needs = Needs(tasks=ALL_TASKS, float32_weights=True)
     has_several_updates = True
 
     def __init__(

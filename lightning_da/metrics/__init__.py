@@ -1,7 +1,9 @@
-"""torchmetrics: accuracy, and scores that need no target labels."""
+"""torchmetrics: each task's scores, and scores that need no target labels."""
 
 from lightning_da.metrics.accuracy import Accuracies
 from lightning_da.metrics.confidence import BNM, InformationMaximization
+from lightning_da.metrics.regression import RegressionScores
 from lightning_da.metrics.sampled import ClassAMI, DomainScores
+from lightning_da.metrics.tags import TagScores
 
-__all__ = ["BNM", "Accuracies", "ClassAMI", "DomainScores", "InformationMaximization"]
+__all__ = ["BNM", "Accuracies", "ClassAMI", "DomainScores", "InformationMaximization", "RegressionScores", "TagScores"]

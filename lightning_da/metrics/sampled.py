@@ -112,7 +112,7 @@ class DomainScores(SampledMetric):
         source, target = self.kept("source"), self.kept("target")
         if min(len(source), len(target)) < 2:
             return {}
-        log_ratios_s, log_ratios_t = _log_density_ratios(source[:, :-1], target)
+        log_ratios_s, log_ratios_t = log_density_ratios(source[:, :-1], target)
         weighted, controlled = weighted_risks(source[:, -1], np.exp(log_ratios_s.clip(max=30)))
         error = ((log_ratios_s > 0).mean() + (log_ratios_t <= 0).mean()) / 2
         scores = {"importance_weighted": -weighted, "dev": -controlled, "a_distance": 2 * (1 - 2 * error)}
@@ -127,7 +127,7 @@ def weighted_risks(losses: np.ndarray, weights: np.ndarray) -> tuple[float, floa
     return weighted.mean(), weighted.mean() + slope * (weights.mean() - 1)
 
 
-def _log_density_ratios(source: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
+def log_density_ratios(source: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     from sklearn.linear_model import LogisticRegression
 
     x = np.concatenate([source, target])

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from lightning_da.errors import UsageError
+from lightning_da.networks import siglip
 from lightning_da.networks.preprocessing import ImageSpec, Size, checked_size
 from lightning_da.networks.small import BUILT_IN, Backbone
 
@@ -22,7 +23,7 @@ def build_backbone(
     image_size: Size | None = None,
     next_width: int | None = None,
 ) -> Backbone:
-    """Build a built-in or timm backbone by name, or describe the caller's own module.
+    """Build a built-in, SigLIP 2 or timm backbone by name, or describe the caller's own module.
 
     `next_width` is what the following layer takes, for a module that does not say what it gives.
     """
@@ -30,7 +31,7 @@ def build_backbone(
     if isinstance(backbone, nn.Module):
         built = _own_backbone(backbone, num_features, next_width)
     else:
-        built = BUILT_IN[backbone]() if backbone in BUILT_IN else _timm_backbone(backbone, pretrained, image_size)
+        built = _named_backbone(backbone, pretrained, image_size)
         # Not for the caller's module, whose `view` calls may need the usual layout.
         nn.utils.convert_conv2d_weight_memory_format(built.network, torch.channels_last)
     if image_size is None:
@@ -38,6 +39,16 @@ def build_backbone(
     if built.image.fixed_size and built.image.size != image_size:
         raise UsageError(f"The backbone {backbone} takes {built.image.size} px images only. Leave image_size out.")
     return replace(built, image=replace(built.image, size=image_size, fixed_size=True))
+
+
+def _named_backbone(name: str, pretrained: bool, image_size: Size | None) -> Backbone:
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    if name in siglip.NAMES:
+        network = siglip.image_tower(pretrained, image_size)
+        image = ImageSpec(image_size or 224, True, 3, (0.5,) * 3, (0.5,) * 3, 0.9)
+        return Backbone(network, network.num_features, image, pretrained)  # type: ignore[arg-type]
+    return _timm_backbone(name, pretrained, image_size)
 
 
 def _own_backbone(network: nn.Module, num_features: int | None, next_width: int | None) -> Backbone:
@@ -59,7 +70,8 @@ def _own_backbone(network: nn.Module, num_features: int | None, next_width: int 
     config = next((layer.pretrained_cfg for layer in layers[:2] if hasattr(layer, "pretrained_cfg")), None)
     if not config:
         image = ImageSpec() if channels == 3 else ImageSpec(channels=channels, mean=(0.5,), std=(0.5,))
-        return Backbone(network, width, image)
+        is_from_hugging_face = bool(getattr(network, "name_or_path", None))
+        return Backbone(network, width, image, pretrained=is_from_hugging_face)
 
     # The config describes the published weights, and the network may have been built for other images.
     image = _timm_image_spec(config)  # type: ignore[arg-type]
@@ -86,7 +98,7 @@ def _timm_backbone(name: str, pretrained: bool, image_size: Size | None) -> Back
     # A prefix such as hf-hub: would let a name in a checkpoint fetch a model's definition.
     known = ":" not in name and timm.is_model(name)
     if not known or ("." in name and name not in timm.list_pretrained()):
-        close = get_close_matches(name, [*BUILT_IN, *timm.list_models(), *timm.list_pretrained()])
+        close = get_close_matches(name, [*BUILT_IN, *siglip.NAMES, *timm.list_models(), *timm.list_pretrained()])
         hint = f"Did you mean {' or '.join(close)}?" if close else f"Use a timm name or one of {', '.join(BUILT_IN)}."
         raise UsageError(f"Unknown backbone {name!r}. {hint}")
 

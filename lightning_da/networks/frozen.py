@@ -8,6 +8,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from lightning_da.networks.inputs import Inputs, backbone_features
+
 
 @contextmanager
 def evaluating(*networks: nn.Module) -> Iterator[None]:
@@ -38,10 +40,9 @@ class Frozen(nn.Module):
         for parameter in network.parameters():
             parameter.requires_grad = False
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Inputs) -> Tensor:
         with torch.no_grad(), evaluating(self.network):
-            output = self.network(x)
-            return output if self.pooling is None else self.pooling(output)
+            return backbone_features(self.network, self.pooling, x)
 
 
 class Snapshot(Frozen):
@@ -53,6 +54,10 @@ class Snapshot(Frozen):
         for layer, copy in zip(network.modules(), self.network.modules(), strict=True):
             if any(map(nn.parameter.is_lazy, layer.parameters(recurse=False))):
                 layer.register_forward_hook(partial(_size_like, copy))
+
+    def forward(self, x: Inputs) -> Tensor:
+        with torch.no_grad(), evaluating(self.network):
+            return self.network(x)
 
     def take(self, network: nn.Module) -> None:
         self.network.load_state_dict(network.state_dict())

@@ -8,22 +8,26 @@ import torch
 from torch import Tensor, nn
 
 from lightning_da.errors import UsageError
+from lightning_da.networks.inputs import called
 
 
 class AsVectors(nn.Module):
-    """One vector per sample from what a backbone returns. Tokens and feature maps are averaged."""
+    """One vector per sample from what a backbone returns. Tokens, less any padding, and maps are averaged."""
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
         self.num_features = num_features
 
-    def forward(self, output: Any) -> Tensor:
+    def forward(self, output: Any, attention_mask: Tensor | None = None) -> Tensor:
         x = main_tensor(output)
         if x.ndim in (1, 2) and x.shape[-1] == self.num_features:
             return x
         # Where both axes have that size, three axes are tokens and more are a map.
         is_last = x.ndim > 2 and x.shape[-1] == self.num_features
         is_first = x.ndim > 2 and x.shape[1] == self.num_features
+        if is_last and attention_mask is not None and attention_mask.shape == x.shape[:-1] and x.ndim == 3:
+            weights = attention_mask / attention_mask.sum(1, keepdim=True).clamp(min=1)
+            return (x * weights[:, :, None].to(x.dtype)).sum(1)
         if is_last and (x.ndim == 3 or not is_first):
             return x.flatten(1, -2).mean(1)
         if is_first:
@@ -42,17 +46,21 @@ class WithoutLastLayer(nn.Module):
         self.network = classifier
         self.name = name
         self.num_features = num_features
+        #: Whether the next pass must show that nothing follows that layer. A softmax may, but not before a value.
+        self.must_end_there = False
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor | Mapping[str, Tensor]) -> Tensor:
         entering: list[Tensor] = []
         stand_in = self.network.get_submodule(self.name)
         with stand_in.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0])):
-            output = main_tensor(self.network(x))
-        if len(entering) != 1 or output.shape != entering[0].shape:
+            output = main_tensor(called(self.network, x))
+        is_last = len(entering) == 1 and output.shape == entering[0].shape
+        if not is_last or (self.must_end_there and not torch.allclose(output, entering[0], equal_nan=True)):
             raise UsageError(
                 f"The network's last linear layer, {self.name}, does not give its output. Pass the two parts as "
                 "backbone= and head= yourself."
             )
+        self.must_end_there = self.must_end_there and not output.any()
         return entering[0]
 
 
@@ -91,17 +99,29 @@ def input_width(network: Any) -> int | None:
 
 def output_width(network: nn.Module, in_features: int, name: str) -> int:
     """Try a bottleneck, a head or a discriminator on its inputs."""
+    return _tried(network, in_features, name).reshape(2, -1).shape[1]
+
+
+def ends_in_linear_layer(head: nn.Module, in_features: int) -> bool:
+    """Whether a head can give any value, as it cannot behind a sigmoid or a ReLU."""
+    layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear)]
+    if not layers:
+        return False
+    with layers[-1].register_forward_hook(lambda _, __, output: torch.full_like(output, -100.0)):
+        return bool((_tried(head, in_features, "head") == -100).all())
+
+
+def _tried(network: nn.Module, in_features: int, name: str) -> Tensor:
     modes = {layer: layer.training for layer in network.modules()}
     like = next(network.parameters(), torch.empty(0))
     try:
         with torch.no_grad():
-            output = network.eval()(torch.zeros(2, in_features, dtype=like.dtype, device=like.device))
+            return network.eval()(torch.zeros(2, in_features, dtype=like.dtype, device=like.device))
     except (RuntimeError, ValueError) as error:
         raise UsageError(f"The {name} cannot take vectors of {in_features} features: {error}.") from error
     finally:
         for layer, training in modes.items():
             layer.training = training
-    return output.reshape(2, -1).shape[1]
 
 
 @torch.no_grad()

@@ -176,4 +176,5 @@ class Preprocess(nn.Module):
             if x.ndim != 4:
                 raise UsageError(f"Got uint8 inputs of shape {tuple(x.shape)}. Images must be (N, C, height, width).")
             return fit_images(x, self.image).to(self.gain.dtype).mul_(self.gain).add_(self.offset)
-        return x.to(self.gain.dtype).to(self.gain.device) if x.is_floating_point() else x
+        gain = self.gain
+        return x.to(gain.dtype).to(gain.device) if x.is_floating_point() else x

@@ -38,3 +38,8 @@ def neighbour_agreement(graph: scipy.sparse.csr_array, labels: np.ndarray) -> fl
     agreement = links.data @ (labels[links.row] == labels[links.col]) / max(links.data.sum(), 1e-12)
     chance = np.square(np.bincount(labels) / len(labels)).sum()
     return float((agreement - chance) / (1 - chance)) if chance < 1 else 0.0
+
+
+def needed_agreement(num_classes: int) -> float:
+    """From this neighbour agreement on, refitting on clusters helps. With few classes, one wrong cluster costs more."""
+    return 0.35 + 0.5 / num_classes

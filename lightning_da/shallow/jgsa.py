@@ -59,11 +59,14 @@ class JGSA(SubspaceAdapter):
         fixed_cost = np.kron([[lam, -lam], [-lam, lam + mu]], norm)
         fixed_cost[:width, :width] += self.discrimination * within
         fixed_cost += 1e-9 * max(fixed_cost.diagonal().mean(), 1) * np.eye(2 * width)  # A kernel leaves it singular.
+        # Beyond the rows' own rank come directions in which the two projections are opposed.
+        rank = np.linalg.matrix_rank(phi - phi.mean(0)) if self.n_features_in_ < 4 * self.n_components else width
+        count = min(self.n_components, max(rank // 2, len(self.classes_) - 1))
         for _ in range(self.max_iter):
             vectors = discrepancy_vectors(self.source_labels_, labels, n).tocsr()
             gaps = np.hstack([vectors[:m].T @ source, vectors[m:].T @ target])
             cost = fixed_cost + gaps.T @ gaps / (len(self.classes_) * (1 / m + 1 / n))
-            both = top_eigenvectors(gain, cost, self.n_components)
+            both = top_eigenvectors(gain, cost, count)
             both = both / np.linalg.norm(both, axis=0)  # The published figures need this scale, not vᵀ·cost·v = 1.
             self.components_ = {"source": both[:width], "target": both[width:]}
             z_source = source @ both[:width]

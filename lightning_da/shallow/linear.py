@@ -8,17 +8,25 @@ import numpy as np
 import scipy.linalg
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import ThreadpoolController
 
 from lightning_da.shallow.label_shift import calibrate
 from lightning_da.shallow.layers import Layer, through
 
 _CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT, _ROUNDS = 0.6, 3.0, 2
+_THREADS = ThreadpoolController()
 
 
 def fit_logistic(model: LogisticRegression, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Layer:
     """Fit the model, and return it as a layer with one column per class."""
-    with warnings.catch_warnings(action="ignore"):  # That it stopped early, which only regularises it further.
+    # It may warn that it stopped early, which only regularises it further. NumPy's and SciPy's threads take turns in
+    # each iteration, and would spend most of it waiting for each other.
+    with warnings.catch_warnings(action="ignore"), _THREADS.limit(limits=1, user_api="blas"):
         model.fit(x, y, weights)
+    return as_layer(model)
+
+
+def as_layer(model: LogisticRegression) -> Layer:
     weight, bias = model.coef_.T.astype(np.float32), model.intercept_.astype(np.float32)
     if len(model.classes_) == 2:
         return Layer(np.hstack([-weight, weight]) / 2, np.append(-bias, bias) / 2)
@@ -43,9 +51,11 @@ def self_trained(
     return layer
 
 
-def blended(layers: Sequence[Layer], rows: np.ndarray) -> Layer:
+def blended(layers: Sequence[Layer], rows: np.ndarray, weights: Sequence[float] | None = None) -> Layer:
     """The mean of several classifiers, each scaled so that its logits for these rows have unit spread."""
-    shares = [1 / (len(layers) * max(float(through([layer], rows).std(1).mean()), 1e-12)) for layer in layers]
+    weights = weights or [1] * len(layers)
+    spreads = [max(float(through([layer], rows).std(1).mean()), 1e-12) for layer in layers]
+    shares = [weight / (sum(weights) * spread) for weight, spread in zip(weights, spreads, strict=True)]
     scaled = [(share * layer.weight, share * layer.bias) for share, layer in zip(shares, layers, strict=True)]
     return Layer(sum(weight for weight, _ in scaled), sum(bias for _, bias in scaled))
 

@@ -1,13 +1,15 @@
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
-from sklearn.preprocessing import normalize
 
 from lightning_da.errors import UsageError
 from lightning_da.shallow.base import MAX_SIDE, Adapter, Domain
 from lightning_da.shallow.graph import neighbour_graph, smoothed
-from lightning_da.shallow.layers import UNIT, Layer, dense, through
+from lightning_da.shallow.layers import Layer, through
 from lightning_da.shallow.linear import calibrated
+from lightning_da.shallow.unit_rows import to_unit_length
 
 # A source class weighs this much in all, and a target class n / (n + _DOUBT), so that a few stray rows move little.
 _SOURCE_WEIGHT, _DOUBT = 0.5, 3
@@ -35,7 +37,7 @@ class PropagatedLDA(Adapter):
         self.shrinkage, self.neighbours, self.smoothing, self.max_iter = shrinkage, neighbours, smoothing, max_iter
 
     def encoder(self, domain: Domain) -> list[Layer]:
-        return [UNIT]
+        return self.scaling_
 
     def head(self) -> list[Layer]:
         return [self.discriminant_]
@@ -47,8 +49,9 @@ class PropagatedLDA(Adapter):
             raise UsageError(
                 f"The rows have {self.n_features_in_:,} features, past the limit of {MAX_SIDE:,}. Use AutoAdapter."
             )
-        source = normalize(dense(source))
-        target = normalize(dense(target))
+        self.scaling_ = to_unit_length(source, self.source_labels_)
+        source = through(self.scaling_, source)
+        target = through(self.scaling_, target)
         self.discriminant_ = self.solve(source, self.source_labels_, target, neighbour_graph(target, self.neighbours))
 
     def solve(
@@ -58,20 +61,26 @@ class PropagatedLDA(Adapter):
         target: np.ndarray,
         graph: scipy.sparse.csr_array,
         start: Layer | None = None,
+        guide: Callable[[Layer], Layer] = lambda layer: layer,
+        source_weight: float = _SOURCE_WEIGHT,
     ) -> Layer:
         """The discriminant for unit rows, labels that count from 0, and the target's graph.
 
-        The target's first labels are those of `start`, or else of the source's own discriminant.
+        The target's first labels are those of `start`, or else of the source's own discriminant. `guide` may add
+        other evidence to each discriminant.
         """
-        one_hot, fixed = np.eye(y.max() + 1, dtype=np.float32), _source_moments(source, y)
-        layer, labels = start or self._discriminant(*fixed), None
+        one_hot = np.eye(y.max() + 1, dtype=np.float32)
+        fixed = _source_moments(source, y, source_weight)
+        layer = guide(start or self._discriminant(*fixed))
+        labels = None
         for _ in range(self.max_iter):
             votes = one_hot[through([layer], target).argmax(1)]
             previous, labels = labels, smoothed(graph, votes, self.smoothing).argmax(1)
             if previous is not None and np.array_equal(previous, labels):
                 break
             members = one_hot[labels]
-            layer = self._discriminant(*map(np.add, fixed, _moments(target, members / (members.sum(0) + _DOUBT))))
+            moments = map(np.add, fixed, _moments(target, members / (members.sum(0) + _DOUBT)))
+            layer = guide(self._discriminant(*moments))
         return calibrated(layer, source, y)  # A discriminant's own probabilities are nearly all 0 or 1.
 
     def on_source(self, source: np.ndarray, y: np.ndarray) -> Layer:
@@ -88,8 +97,8 @@ class PropagatedLDA(Adapter):
         return Layer(directions, -(means.T * directions).sum(0) / 2)
 
 
-def _source_moments(source: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return _moments(source, np.diag(_SOURCE_WEIGHT / np.bincount(y)).astype(np.float32)[y])
+def _source_moments(source: np.ndarray, y: np.ndarray, weight: float = _SOURCE_WEIGHT) -> tuple[np.ndarray, ...]:
+    return _moments(source, np.diag(weight / np.bincount(y)).astype(np.float32)[y])
 
 
 def _moments(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from lightning_da.shallow.layers import Layer, through
-from lightning_da.shallow.linear import fit_logistic
+from lightning_da.shallow.linear import as_layer, fit_logistic
 from lightning_da.shallow.propagated_lda import PropagatedLDA
 
 T = TypeVar("T")
@@ -49,6 +50,27 @@ class Trials:
         variance = max(float(x.var(0).sum()), 1e-12)
         models = [LogisticRegression(C=freedom / variance, max_iter=60) for freedom in (1, 10, 100, 1000)]
         return self._simplest(models, lambda model: [*hidden, fit_logistic(model, x, y)], 0.01)
+
+    def held_out(self, model: LogisticRegression, hidden: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities that a model from `source_only` gives the held-out samples, and their labels."""
+        if not self.held.any():
+            return np.empty((0, self.y.max() + 1)), self.y[:0]
+        layer = as_layer(model)
+        return softmax(through([*hidden, layer], self.x[self.held]), axis=1), self.y[self.held]
+
+    def likeliest_logistic(self) -> tuple[LogisticRegression, np.ndarray]:
+        """The model whose probabilities fit the held-out samples, and those probabilities."""
+        x = self.x[self.train]
+        variance = max(float(x.var(0).sum()), 1e-12)
+        models = [LogisticRegression(C=freedom / variance, max_iter=100) for freedom in (1, 5, 25, 125)]
+        if not self.held.any():
+            return models[-1], np.empty((0, self.y.max() + 1))
+        layers = [fit_logistic(model, x, self.y[self.train]) for model in models]
+        by_model = [softmax(through([layer], self.x[self.held]), axis=1) for layer in layers]
+        rows = np.arange(self.held.sum())
+        losses = np.array([-np.log(p[rows, self.y[self.held]] + 1e-4).mean() for p in by_model])
+        chosen = int(np.argmax(losses <= losses.min() + 0.01))
+        return models[chosen], by_model[chosen]
 
     def shrinkage(self) -> float:
         x, y = self.x[self.train], self.y[self.train]

@@ -8,12 +8,12 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin
-from sklearn.preprocessing import normalize
 
 from lightning_da.errors import UsageError
 from lightning_da.shallow.base import MAX_SIDE, Adapter, Domain
-from lightning_da.shallow.layers import UNIT, Layer, dense
+from lightning_da.shallow.layers import Layer, through
 from lightning_da.shallow.linear import fit_logistic
+from lightning_da.shallow.unit_rows import to_unit_length
 
 Kernel = Literal["primal", "linear", "rbf"]
 
@@ -32,7 +32,7 @@ class SubspaceAdapter(Adapter):
         return self.classes_[self._nearest(self.source_embedding_, projected)]
 
     def encoder(self, domain: Domain) -> list[Layer]:
-        return [UNIT, *self._lifting(), self._projection(domain)]
+        return [*self.scaling_, *self._lifting(), self._projection(domain)]
 
     def head(self) -> list[Layer]:
         """Minus the squared distance to each source row, but for a term that all share."""
@@ -51,7 +51,7 @@ class SubspaceAdapter(Adapter):
             projection = self._projection(domain)
             for lifting in self._lifting():
                 projection = projection._replace(weight=lifting.weight @ projection.weight)
-            layers[domain] = [UNIT, projection]
+            layers[domain] = [*self.scaling_, projection]
         target = self.transform(X_target)
         rows = np.concatenate([self.source_embedding_, target])
         labels = np.concatenate([self.source_labels_, self._nearest(self.source_embedding_, target)])
@@ -70,8 +70,9 @@ class SubspaceAdapter(Adapter):
                 f"This needs an eigenproblem of side {side:,}, past the limit of {MAX_SIDE:,}. "
                 "The primal form grows with the features, and a kernel with the rows: take the other, or use fewer."
             )
-        source = normalize(dense(source))
-        target = normalize(dense(target))
+        self.scaling_ = to_unit_length(source, self.source_labels_)
+        source = through(self.scaling_, source)
+        target = through(self.scaling_, target)
         self.training_rows_ = None if self.kernel == "primal" else np.concatenate([source, target])
         self.source_embedding_ = self._solve(source, target)
 

@@ -4,33 +4,31 @@ import gc
 import platform
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import Timeout
-from lightning import Callback, Trainer
+from lightning import Callback, LightningDataModule, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from lightning_da import configs
 from lightning_da.callbacks import SELECTION_SCORES, LabelFreeScores
+from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
 from lightning_da.workflows.environment import QUIET, prepare_process, without_routine_messages
-from lightning_da.workflows.plan import Plan, Run
-from lightning_da.workflows.results import Record, Results, accuracy, comparison_table
+from lightning_da.workflows.plan import METRICS, Plan, Run
+from lightning_da.workflows.results import Record, Results, accuracy, comparison_table, formatted
 from lightning_da.workflows.training import run_cli
 
 # A run keeps to one device. Several `compare` processes on one folder share the runs between them.
-_ALONE = [
-    "--trainer.devices=1",
-    *(f"--trainer.{name}=false" for name in QUIET),
-    "--data.validate_on_test=true",
-]
-_RECORDED = {f"val/{name}": name for name in (*SELECTION_SCORES, "a_distance")} | {
-    "val/target_test_oracle_accuracy": "test_accuracy",
-    "val/target_test_oracle_class_mean_accuracy": "test_class_mean_accuracy",
-    **{f"val/target_test_oracle_{name}": f"test_{name}" for name in ("h_score", "known_accuracy", "unknown_accuracy")},
-}
+_ALONE = ["--trainer.devices=1", *(f"--trainer.{name}=false" for name in QUIET)]
+_METRICS = list(dict.fromkeys(name for names in METRICS.values() for name in names))
+_SCORES = (*SELECTION_SCORES, "source_macro_f1", "source_r2")
+_RECORDED = {f"val/{name}": name for name in (*_SCORES, "a_distance")}
+_RECORDED |= {f"val/target_test_oracle_{name}": f"test_{name}" for name in _METRICS}
 
 
 class _History(Callback):
@@ -47,12 +45,18 @@ class _History(Callback):
                     self.series[name].append(float(f"{trainer.callback_metrics[logged]:.5g}"))
 
 
+class _ScoresWherePossible(LabelFreeScores):
+    """A user's own DataModule need not validate on the target. The label-free column is then empty."""
+
+    def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        if "target" in self._loader_names:
+            super().on_validation_epoch_end(trainer, model)
+
+
 def compare(plan: Plan, out: Path) -> list[Run]:
     """Do the runs that `out` does not have yet, and return those that failed."""
-    if plan.select not in SELECTION_SCORES:
+    if plan.select not in _SCORES:
         raise UsageError(f"select is {plan.select!r}. Choose from {', '.join(SELECTION_SCORES)}.")
-    if f"test_{plan.metric}" not in _RECORDED.values():
-        raise UsageError(f"metric is {plan.metric!r}. Choose accuracy, class_mean_accuracy or h_score.")
     out.mkdir(parents=True, exist_ok=True)
     results, runs, failed = Results(out), plan.runs(), []
     done = _done(results)
@@ -73,7 +77,9 @@ def compare(plan: Plan, out: Path) -> list[Run]:
             outcome = f"failed: {record['error']}"
         else:
             last = accuracy(record, "last", plan.metric)
-            outcome = f"{'no labels' if last is None else f'{last:.1f}%'} in {record['seconds']} s"
+            unit = f" {plan.metric}" if plan.metric in METRICS["regression"] else "%"
+            score = "no labels" if last is None else formatted(last, plan.metric) + unit
+            outcome = f"{score} in {record['seconds']} s"
         print(f"[{number}/{len(runs)}] {run.method}, {run.task}, seed {run.seed}: {outcome}", flush=True)
     return failed
 
@@ -85,8 +91,9 @@ def run_command(name: str, out: Path | None, root: str | None, only_table: bool)
     with without_routine_messages():
         failed = [] if only_table else compare(plan, out)
     print(f"\n{comparison_table(plan, Results(out))}\n")
+    unit = "" if plan.metric in METRICS["regression"] else " in percent"
     print(
-        f"Target {plan.metric} in percent, mean ± standard deviation over seeds. Tasks and Last use the last "
+        f"Target {plan.metric}{unit}, mean ± standard deviation over seeds. Tasks and Last use the last "
         "checkpoint. Oracle picks it with the target's labels, which real use cannot."
     )
     if failed:
@@ -108,13 +115,19 @@ def _attempt(run: Run) -> Record:
 
 
 def _train(run: Run) -> Record:
-    started, history = time.perf_counter(), _History()
-    callbacks = {"callbacks": [LabelFreeScores(), history]}
+    started = time.perf_counter()
+    history = _History()
+    callbacks = {"callbacks": [_ScoresWherePossible(), history]}
     cli = run_cli([*run.arguments, *_ALONE], None, trainer_defaults=callbacks, save_config_callback=None)
     trainer = cli.trainer
-    trainer.fit(cli.model, cli.datamodule)
+    data = cli.datamodule
+    if isinstance(data, DomainDataModule):
+        data.validate_on_test = True
+    else:
+        _validate_on_test(data)
+    trainer.fit(cli.model, data)
     if history.series["step"][-1:] != [trainer.global_step]:
-        trainer.validate(cli.model, cli.datamodule, verbose=False)
+        trainer.validate(cli.model, data, verbose=False)
     device = trainer.strategy.root_device
     return {
         "seconds": round(time.perf_counter() - started, 1),
@@ -130,6 +143,33 @@ def _train(run: Run) -> Record:
         if device.type == "cuda"
         else f"{platform.machine()} {device.type}, {torch.get_num_threads()} threads",
     }
+
+
+def _validate_on_test(data: LightningDataModule) -> None:
+    """Make a user's own DataModule add its test loader to each validation, as ours do."""
+    if not is_overridden("test_dataloader", data):
+        raise UsageError(f"{type(data).__name__} needs a test_dataloader with the labelled target, for the table.")
+    own_validation = data.val_dataloader if is_overridden("val_dataloader", data) else dict
+    own_setup = data.setup
+
+    def setup(stage: str) -> None:
+        own_setup(stage)
+        own_setup("test")
+
+    def val_dataloader() -> dict[str, Any]:
+        test = _by_name(data.test_dataloader(), "target")
+        if len(test) > 1 and "target" not in test:
+            raise UsageError(f'{type(data).__name__} has several test loaders. Put them in a dict, with one "target".')
+        return _by_name(own_validation(), "validation") | {"target_test": test.get("target", next(iter(test.values())))}
+
+    data.setup = setup  # type: ignore[method-assign]
+    data.val_dataloader = val_dataloader  # type: ignore[method-assign]
+
+
+def _by_name(loaders: Any, name: str) -> dict[str, Any]:
+    if isinstance(loaders, list | tuple):
+        return {f"{name}_{position}": loader for position, loader in enumerate(loaders)}
+    return dict(loaders) if isinstance(loaders, Mapping) else {name: loaders}
 
 
 def _without_none(settings: Any) -> Any:

@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import lightning.pytorch  # noqa: F401  It sets its own format of warnings, which ours must follow.
 import torch
+
+from lightning_da.networks.hardware import has_bf16
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -35,15 +38,13 @@ _ROUTINE = ("GPU available", "TPU available", "Using bfloat16", "Seed set", "`Tr
 
 
 def best_precision(accelerator: object = "auto") -> str:
-    """Mixed bf16 where the hardware computes in it. Emulated, it is slower than float32."""
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif accelerator == "cpu" or (accelerator == "auto" and not torch.backends.mps.is_available()):
-        capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # Older torch does not tell.
-        native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    else:
-        native = False
-    return "bf16-mixed" if native else "32-true"
+    """Mixed bf16 where the hardware computes in it."""
+    device = str(accelerator)
+    if accelerator in ("auto", "gpu") and torch.cuda.is_available():
+        device = "cuda"
+    elif accelerator == "auto" and not torch.backends.mps.is_available():
+        device = "cpu"
+    return "bf16-mixed" if has_bf16(device) else "32-true"
 
 
 def prepare_process() -> None:

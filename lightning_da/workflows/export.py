@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.util import find_spec
 from os import PathLike
@@ -14,10 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from lightning_da.core import Method
-from lightning_da.errors import UsageError
+from lightning_da.core.own_batches import as_inputs
+from lightning_da.errors import UsageError, some
 from lightning_da.files.writing import written_together
 from lightning_da.loading import load
 from lightning_da.networks import evaluating
+from lightning_da.networks.inputs import Fields, map_tensors
 
 METADATA = "lightning_da"
 
@@ -25,17 +28,18 @@ METADATA = "lightning_da"
 def export(
     checkpoint: str | PathLike[str] | Method,
     out: str | PathLike[str],
-    example: Tensor | None = None,
+    example: Tensor | Mapping[str, Tensor] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write the network from raw inputs `x` to `logits`, for any batch size.
+    """Write the network from raw inputs `x` to `logits`, or for regression to `values`, for any batch size.
 
-    The file also holds JSON under the name "lightning_da": the `output_names`, and how the `data` is prepared.
+    The file also holds JSON under the name "lightning_da": the `task`, the `output_names`, and how the `data` is
+    prepared.
 
     Args:
         checkpoint: A checkpoint's path, or a model on the CPU.
         out: A .pt2 file for `torch.export.load`, or an .onnx file.
-        example: A batch of inputs. It is needed only if the model was trained on your own loader.
+        example: A batch of inputs. It is needed only if the model was trained on your own loader, or on dicts.
         overwrite: Whether a file that is already there may be replaced.
     """
     path = Path(out).expanduser()
@@ -55,8 +59,10 @@ def export(
             "that in Python with export(load(checkpoint, keep_rows=True), out)."
         )
     x = _two_samples(model, example)
-    metadata = json.dumps({"output_names": model.output_names, "data": model.data_info and asdict(model.data_info)})
-    free_batch = ({0: torch.export.Dim("batch")},)
+    data = model.data_info and asdict(model.data_info)
+    metadata = json.dumps({"task": model.task.name, "output_names": model.output_names, "data": data})
+    output = "values" if model.task.name == "regression" else "logits"
+    free_batch = (_free_axes(x),)
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with (
@@ -73,8 +79,17 @@ def export(
             torch.export.save(program, archive, extra_files={METADATA: metadata})
             (scratch / path.name).write_bytes(archive.getbuffer())
         else:
-            _save_onnx(program, free_batch, metadata, scratch / path.name)
-    print(f"Wrote {path}: from x of shape {('batch', *x.shape[1:])} and {x.dtype} to {len(model.output_names)} logits")
+            inputs = list(x) if isinstance(x, dict) else ["x"]
+            _save_onnx(program, free_batch, metadata, scratch / path.name, inputs, output)
+    taken = some(x) if isinstance(x, dict) else f"x of shape {('batch', *x.shape[1:])} and {x.dtype}"
+    print(f"Wrote {path}: from {taken} to {len(model.output_names)} {output}")
+
+
+def _free_axes(x: Tensor | dict[str, Tensor]) -> Any:
+    """In a dict, the length of sequences is free too, where the network allows it."""
+    if isinstance(x, Tensor):
+        return {0: torch.export.Dim("batch")}
+    return {name: dict.fromkeys(range(min(tensor.ndim, 2)), torch.export.Dim.AUTO) for name, tensor in x.items()}
 
 
 def _forget_source_files(program: torch.export.ExportedProgram) -> None:
@@ -84,11 +99,13 @@ def _forget_source_files(program: torch.export.ExportedProgram) -> None:
             node.meta.pop("stack_trace", None)
 
 
-def _save_onnx(program: torch.export.ExportedProgram, free_batch: Any, metadata: str, path: Path) -> None:
+def _save_onnx(
+    program: torch.export.ExportedProgram, free_batch: Any, metadata: str, path: Path, inputs: list[str], output: str
+) -> None:
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
     converted = torch.onnx.export(
-        program, dynamo=True, dynamic_shapes=free_batch, verbose=False, input_names=["x"], output_names=["logits"]
+        program, dynamo=True, dynamic_shapes=free_batch, verbose=False, input_names=inputs, output_names=[output]
     )
     assert converted is not None
     ClearMetadataAndDocStringPass()(converted.model)  # It has this machine's paths too.
@@ -99,7 +116,7 @@ def _save_onnx(program: torch.export.ExportedProgram, free_batch: Any, metadata:
 class _Inference(nn.Module):
     """Holds only those of a model's networks that a prediction passes through."""
 
-    def __init__(self, model: Method, x: Tensor) -> None:
+    def __init__(self, model: Method, x: Any) -> None:
         super().__init__()
         used: set[nn.Module] = set()
         with nn.modules.module.register_module_forward_pre_hook(lambda module, _: used.add(module)):
@@ -107,17 +124,21 @@ class _Inference(nn.Module):
         for name, child in model.named_children():
             if not used.isdisjoint(child.modules()):
                 self.add_module(name, child)
-        self.predict, self.training = model.forward, False
+        if model.task.name == "regression":  # It holds the labels' scale.
+            self.task = model.task
+        self.predict = model.forward
+        self.training = False
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         return self.predict(x)
 
 
-def _two_samples(model: Method, example: Tensor | None) -> Tensor:
+def _two_samples(model: Method, example: Tensor | Mapping[str, Tensor] | None) -> Any:
     """With one, the batch size would be taken as fixed."""
     if example is not None:
-        return example[[0, 0]]
-    if model.data_info is None:
+        x = map_tensors(lambda tensor: tensor[[0, 0]], as_inputs(example))
+        return x.tensors if isinstance(x, Fields) else x
+    if model.data_info is None or model.data_info.has_dict_inputs:
         raise UsageError(
             "The model was trained on your own loader, so its inputs are not known. "
             "In Python, call export(checkpoint, out, example=a_batch)."

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,6 +13,12 @@ from lightning_da import configs
 from lightning_da.errors import UsageError, some
 
 BASELINE = "SourceOnly"
+#: What a table can show for each task, with the default first.
+METRICS = {
+    "multiclass": ("accuracy", "class_mean_accuracy", "h_score", "known_accuracy", "unknown_accuracy"),
+    "multilabel": ("macro_f1", "micro_f1", "mean_average_precision", "accuracy"),
+    "regression": ("rmse", "mae", "r2"),
+}
 
 
 class Run(NamedTuple):
@@ -34,9 +41,9 @@ class Plan:
         seeds: Each method runs on each task once per seed.
         options: For every run. A method's and a task's own take precedence.
         leave_one_out: Domains, each of which makes a task as the target, with all the others as sources.
-        select: The score that chooses the checkpoint of the label-free column. Default: class_ami, or with
-            `leave_one_out` source_accuracy, which never looks at the target.
-        metric: What the table shows.
+        select: The score that chooses the checkpoint of the label-free column. Default: class_ami for classes. For
+            tags and numbers, and with `leave_one_out`, it is the score on the held-out source.
+        metric: What the table shows. Default: accuracy, macro_f1 for tags, and rmse for regression.
         published: Figures from the literature, by method and then by task or "mean".
     """
 
@@ -46,7 +53,7 @@ class Plan:
     options: dict[str, Any] = field(default_factory=dict)
     leave_one_out: list[str] = field(default_factory=list)
     select: str = ""
-    metric: str = "accuracy"
+    metric: str = ""
     published: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
@@ -83,7 +90,6 @@ class Plan:
         self.methods = {str(name): spelt(options or name) for name, options in methods.items()}
         self.options = spelt(self.options) | ({"data.root": root} if root else {})
         self.seeds = list(dict.fromkeys(map(int, self.seeds)))
-        self.select = self.select or ("source_accuracy" if self.leave_one_out else "class_ami")
         if not isinstance(self.leave_one_out, list) or len(set(self.leave_one_out)) == 1:
             raise UsageError(f"leave_one_out is {self.leave_one_out}. List two domains or more.")
         for left_out in self.leave_one_out:
@@ -93,9 +99,22 @@ class Plan:
             str(name): {key if "." in key or key == "data" else f"data.{key}": value for key, value in options.items()}
             for name, options in self.tasks.items()
         }
+        self._choose_scores()
         if {BASELINE, "ERM"}.isdisjoint(map(_class_name, self.methods.values())):
             # The first method's recipe, less what is particular to that method.
             self.methods = {BASELINE: {**next(iter(self.methods.values())), "baseline": BASELINE}, **self.methods}
+
+    def _choose_scores(self) -> None:
+        layers = [self.options, *self.methods.values(), *self.tasks.values()]
+        named = {task for options in layers for task in _named_tasks(options)}
+        task = next((task for task in ("regression", "multilabel") if task in named), "multiclass")
+        self.metric = self.metric or METRICS[task][0]
+        if self.metric not in METRICS[task]:
+            raise UsageError(f"metric is {self.metric!r}. For the task {task}, choose from {some(METRICS[task], 8)}.")
+        on_source = {"multiclass": "source_accuracy", "multilabel": "source_macro_f1", "regression": "source_r2"}[task]
+        self.select = self.select or ("class_ami" if task == "multiclass" and not self.leave_one_out else on_source)
+        if task != "multiclass" and self.select not in (on_source, "importance_weighted", "dev"):
+            raise UsageError(f"select is {self.select!r}. For {task}, choose {on_source}, importance_weighted or dev.")
 
     def _run(self, method: str, task: str, seed: int) -> Run:
         layers: tuple[dict[str, Any], ...] = (
@@ -112,7 +131,7 @@ class Plan:
             for key, value in options
         ]
         if "baseline" in self.methods[method]:  # These are the base class's, so SourceOnly would inherit them.
-            arguments += ["--model.target_losses=null", "--model.labelled_weight=null"]
+            arguments += ["--model.target_losses=null", "--model.terms=null", "--model.labelled_weight=null"]
         contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
         return Run(method, task, seed, arguments, hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16])
 
@@ -122,6 +141,14 @@ def _read_config(path: Path) -> dict[str, Any]:
         return yaml.safe_load(path.read_bytes()) or {}
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from error
+
+
+def _named_tasks(settings: Any) -> Iterator[str]:
+    """The values of every `task` among some options, in their configs too."""
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        if str(key).rpartition(".")[2] == "task" and isinstance(value, str):
+            yield value
+        yield from _named_tasks(_read_config(value) if key == "config" else value)
 
 
 def _class_name(options: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """The results of `compare`: one JSON line per run, and the tables made from them."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median, stdev
@@ -9,9 +10,10 @@ from typing import Any
 from filelock import FileLock
 
 from lightning_da.errors import UsageError
-from lightning_da.workflows.plan import Plan
+from lightning_da.workflows.plan import METRICS, Plan
 
 FORMAT_VERSION = 1
+_ERRORS = ("rmse", "mae")
 Record = dict[str, Any]
 
 
@@ -54,14 +56,27 @@ class Results:
 
 
 def accuracy(record: Record, rule: str, metric: str = "accuracy") -> float | None:
-    """The test metric in percent at the "last" validation, the "oracle" one, or the best by a label-free score."""
+    """The test metric at the "last" validation, the "oracle" one, or the best by a label-free score.
+
+    Shares are in percent.
+    """
     history = record["history"]
     accuracies = history.get(f"test_{metric}")
     scores = history.get({"last": "step", "oracle": f"test_{metric}"}.get(rule, rule))
     if not accuracies or not scores:
         return None
+    sign = -1 if rule == "oracle" and metric in _ERRORS else 1
     # Among equal scores the latest wins.
-    return 100 * accuracies[max(range(len(scores)), key=lambda point: (scores[point], point))]
+    best = max(range(len(scores)), key=lambda point: (sign * scores[point], point))
+    return accuracies[best] if metric in METRICS["regression"] else 100 * accuracies[best]
+
+
+def formatted(value: float, metric: str, like: float | None = None) -> str:
+    """A share has one decimal. An error has three or four digits, and its spread as many decimals as it is `like`."""
+    if metric not in _ERRORS:
+        return f"{value:.3f}" if metric == "r2" else f"{value:.1f}"
+    size = abs(value if like is None else like)
+    return f"{value:.{max(2 - math.floor(math.log10(size)), 0) if size else 0}f}"
 
 
 def comparison_table(plan: Plan, results: Results) -> str:
@@ -94,8 +109,11 @@ def _summary(by_task: Sequence[dict[int, Record]], rule: str, plan: Plan) -> str
     means = [fmean(filter(lambda value: value is not None, values)) for values in by_seed if None not in values]  # type: ignore[arg-type]
     if not means:
         return "–"
-    spread = f" ± {stdev(means):.1f}" if len(means) > 1 else ""
-    return f"{fmean(means):.1f}{spread}" + (f" ({len(means)} of {len(seeds)})" if len(means) < len(seeds) else "")
+    mean = fmean(means)
+    spread = f" ± {formatted(stdev(means), plan.metric, like=mean)}" if len(means) > 1 else ""
+    return (
+        formatted(mean, plan.metric) + spread + (f" ({len(means)} of {len(seeds)})" if len(means) < len(seeds) else "")
+    )
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

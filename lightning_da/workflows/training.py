@@ -1,5 +1,6 @@
 """LightningCLI for fit, validate, test and predict."""
 
+import inspect
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgre
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -21,9 +23,11 @@ import lightning_da.methods
 from lightning_da import configs
 from lightning_da.core import Continued, Method
 from lightning_da.core.assembly import LAST_LINEAR
+from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
 from lightning_da.loading import load
 from lightning_da.workflows.environment import best_precision, prepare_process
+from lightning_da.workflows.resolved_defaults import resolved_defaults
 
 DEFAULT_STEPS = 2000
 
@@ -31,8 +35,12 @@ DEFAULT_STEPS = 2000
 class _Parser(LightningArgumentParser):
     def format_help(self, *args: Any, **kwargs: Any) -> str:
         text = super().format_help(*args, **kwargs)
+        if method := re.search(r"Help for --model.help=([\w.]+)\n", text):
+            # In place of a second list of the arguments, what their symbols stand for.
+            description = inspect.getdoc(resolve_name(method[1])) or ""
+            text = f"{description.partition('Args:')[0].strip()}\n{text[method.end() :]}"
         # Each argument that takes a module would list every layer of torch and timm.
-        return re.sub(r",\s+known\s+subclasses:\s+(torch\.nn|torchmetrics)\.[^)]*", "", text)
+        return re.sub(r",\s+known\s+subclasses:\s+torch[^)]*", "", text)
 
 
 class AdaptationCLI(LightningCLI):
@@ -40,6 +48,10 @@ class AdaptationCLI(LightningCLI):
 
     def __init__(self, args: list[str], command: str | None, **kwargs: Any) -> None:
         self.command = command
+        # Without data, only the parser itself can print a config.
+        has_data = any(word in ("-c", "--config") or word.partition("=")[0] == "--data" for word in args)
+        self.prints_config = has_data and "--print_config" in args
+        args = [word for word in args if word != "--print_config" or not has_data]
         # Building the parsers of the other commands would take most of a second.
         self.subcommands = lambda: {command: LightningCLI.subcommands()[command]} if command else {}  # type: ignore[method-assign]
         quiet = {"exit_on_error": False}
@@ -77,6 +89,7 @@ class AdaptationCLI(LightningCLI):
         parser.add_lr_scheduler_args((LRScheduler,))
         if self.command == "predict":
             parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
+            parser.add_argument("--probabilities", action="store_true", help="Add a column for each class or tag.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         super().parse_arguments(parser, args)
@@ -88,7 +101,7 @@ class AdaptationCLI(LightningCLI):
         trainer = settings.trainer
         if self.command:
             settings.ckpt_path = self.checkpoint
-        if not self.checkpoint:
+        if not self.checkpoint and not self.prints_config:
             if self.command not in ("fit", None):
                 raise UsageError(f"{self.command} needs a trained model. Pass --ckpt_path.")
             if not settings.get("model"):
@@ -100,7 +113,23 @@ class AdaptationCLI(LightningCLI):
         if trainer.num_sanity_val_steps is None:  # The model has already been tried on the data.
             trainer.num_sanity_val_steps = 0
         if self.command == "predict" and trainer.logger is None:
-            trainer.logger, self.save_config_callback = False, None
+            trainer.logger = False
+            self.save_config_callback = None
+        if self.prints_config:
+            self._print_config()
+
+    def _print_config(self) -> None:
+        """The parser would print its defaults, before those that depend on the machine, the data and the method."""
+        chosen = self.settings.get("model")
+        if chosen and not self.checkpoint and not chosen.init_args.get("checkpoint"):
+            self.datamodule = self.command_parser.instantiate_classes(Namespace(data=self.settings.data)).data
+            method, arguments = self._method_and_arguments()
+            if all(isinstance(arguments.get(name), str | None) for name in ("backbone", "bottleneck", "head")):
+                arguments["task"] = arguments["task"] or getattr(self.datamodule, "stated_task", None)
+                has_own_optimizer = bool(self.settings.get("optimizer"))
+                chosen.init_args.update(Namespace(**resolved_defaults(method, arguments, has_own_optimizer)))
+        print(self.command_parser.dump(self.settings, skip_none=False), end="")
+        raise SystemExit(0)
 
     def instantiate_classes(self) -> None:
         without_model = self.settings.clone()
@@ -118,7 +147,9 @@ class AdaptationCLI(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         extra: list[Any] = []
         if self.command == "predict":
-            extra.append(lightning_da.callbacks.PredictionWriter(self.settings.out))
+            extra.append(
+                lightning_da.callbacks.PredictionWriter(self.settings.out, probabilities=self.settings.probabilities)
+            )
         elif self.command == "fit" and self.settings.trainer.enable_checkpointing is not False:
             extra.append(lightning_da.callbacks.LastCheckpoint())
         given = (self.config_init[self.command] if self.command else self.config_init).trainer.callbacks or []
@@ -146,35 +177,48 @@ class AdaptationCLI(LightningCLI):
 
             model.configure_optimizers = with_scheduler
 
-    def _build_model(self) -> Method:
-        chosen = self.settings.get("model")
-        checkpoint = self.checkpoint
-        if not chosen:
-            return load(checkpoint)
+    def _method_and_arguments(self) -> tuple[Any, dict[str, Any]]:
+        chosen = self.settings.model
         method = resolve_name(chosen.class_path)
         given = chosen.init_args
         given.pop("num_classes", None)
-        if not checkpoint and given.backbone is None:
+        if not self.checkpoint and given.backbone is None:
             given.backbone = getattr(self.datamodule, "default_backbone", None)
-        parser = ArgumentParser(exit_on_error=False)
-        parser.add_class_arguments(method, "model", skip={"num_classes"}, instantiate=False)
-        arguments = vars(parser.instantiate_classes(Namespace(model=given.clone())).model) | chosen.get(
-            "dict_kwargs", {}
-        )
+        built = _arguments_parser(method).instantiate_classes(Namespace(model=given.clone())).model
+        return method, vars(built) | chosen.get("dict_kwargs", {})
+
+    def _build_model(self) -> Method:
+        checkpoint = self.checkpoint
+        if not self.settings.get("model"):
+            return load(checkpoint)
+        method, arguments = self._method_and_arguments()
         # A trained model has the count, and there may be no source.
         is_trained = arguments.get("head") == LAST_LINEAR or (issubclass(method, Continued) and arguments["checkpoint"])
         if not checkpoint and is_trained:
             return method(**arguments)
         if not checkpoint:
-            if not hasattr(self.datamodule, "num_classes"):
-                raise UsageError(f"{type(self.datamodule).__name__} needs an attribute num_classes.")
-            return method(num_classes=self.datamodule.num_classes, **arguments)
+            num_classes = self._number_of_outputs(arguments)
+            return method(num_classes=num_classes, **arguments)
         # What the command line leaves at its default comes from the checkpoint.
-        defaults = vars(parser.get_defaults().model) | {"pretrained": arguments.get("pretrained")}
+        defaults = vars(_arguments_parser(method).get_defaults().model) | {"pretrained": arguments.get("pretrained")}
         model = load(checkpoint, **{name: value for name, value in arguments.items() if value != defaults.get(name)})
         if type(model) is not method:
             raise UsageError(f"{checkpoint} is of {type(model).__name__}, not {method.__name__}. Leave --model out.")
         return model
+
+    def _number_of_outputs(self, arguments: dict[str, Any]) -> int | None:
+        """The task may be given to either the model or the data."""
+        data = self.datamodule
+        if isinstance(data, DomainDataModule):
+            if task := arguments.get("task") or data.stated_task:
+                arguments["task"] = task
+                data.use_task(task)
+            has_only_names = arguments.get("class_names") and not data.parts["source"]
+            return len(arguments["class_names"]) if has_only_names else data.num_classes
+        has_own_count = arguments.get("task") == "regression" or isinstance(arguments.get("head"), nn.Module)
+        if not hasattr(data, "num_classes") and not has_own_count:
+            raise UsageError(f"{type(data).__name__} needs an attribute num_classes.")
+        return getattr(data, "num_classes", None)
 
     def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
         self.trainer.fit(model, datamodule, ckpt_path=self.checkpoint, weights_only=True)
@@ -199,12 +243,18 @@ class AdaptationCLI(LightningCLI):
             rank_zero_info(f"Saved {path}")
 
 
+def _arguments_parser(method: type) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(method, "model", skip={"num_classes"}, instantiate=False)
+    return parser
+
+
 @rank_zero_only
 def _print_scores(by_loader: Sequence[Mapping[str, float]]) -> None:
     """Lightning's own table repeats each score for every loader, and cuts their names short to fit."""
     scores = {name: value for scores in by_loader for name, value in scores.items()}
     for name, value in scores.items():
-        print(f"{name:<{max(map(len, scores))}}  {value:.4f}")
+        print(f"{name:<{max(map(len, scores))}}  {value:{'.4f' if abs(value) >= 0.01 or not value else '.4g'}}")
     if not scores:
         print("There is nothing to score, as the data has no labels. `predict` writes the predictions.")
 

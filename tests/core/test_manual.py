@@ -13,8 +13,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from lightning_da import DANN, MCD, Method, SourceOnly, load
-from lightning_da.core.schedules import inverse, ramp
 from lightning_da.errors import NonFiniteError, UsageError
+from lightning_da.schedules import inverse, ramp
 from tests.toys import assert_same_state, blob_data, blobs, plain_backbone, small, trainer
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from torch.utils.data import DataLoader, DistributedSampler
 
 from lightning_da import DANN, MCD, SourceOnly
 from lightning_da.callbacks import LabelFreeScores, LabelShift, PredictionWriter
@@ -95,3 +96,28 @@ def test_label_shift_is_estimated_from_all_ranks(ranks):
 
 def test_plots_are_drawn_from_two_ranks(folder):
     assert {"val_features.png", "val_confusion.png", "test_confusion.png"} <= {path.name for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("name", two_ranks.OWN_MODULES)
+def test_a_term_under_the_users_own_ddp_equals_one_process(ranks, name):
+    model = two_ranks.OWN_MODULES[name]()
+    # Lightning's sampler for two ranks shuffles in this order.
+    order = list(DistributedSampler(range(48), num_replicas=1, rank=0))
+    trainer(max_steps=4).fit(model, DataLoader(two_ranks.own_loader(12).dataset, 12, sampler=order))
+    for seen in ranks:
+        assert_same_state(seen[f"own {name}"], model, rtol=1e-4, atol=1e-5)
+
+
+def test_regression_on_two_ranks_equals_one_process(ranks):
+    model, data = two_ranks.regression(batch_size=8)
+    trainer(max_steps=6).fit(model, data)
+    assert model.task.half_width > 0
+    for seen in ranks:
+        assert_same_state(seen["regression"], model, rtol=1e-4, atol=1e-4)
+        assert seen["regression scores"] == pytest.approx(trainer().test(model, data, verbose=False)[0], rel=1e-4)
+
+
+def test_ranks_share_a_stream(ranks, folder):
+    source_rows = torch.cat([batch[:4] for seen in ranks for batch in seen["streamed"]])
+    assert sorted(source_rows.tolist()) == sorted(blobs(48).tensors[0].tolist())
+    assert (folder / "streamed.csv").read_text() == (folder / "11.csv").read_text()

@@ -118,7 +118,7 @@ class Stream(IterableDataset):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (Stream(), "with a length"),
+        (Stream(), "yields nothing"),
         ("photos/", "ImageFolders"),
         (numbered(0), "no samples"),
         (TensorDataset(torch.zeros(4, 1), torch.tensor([-1, 1, 1, -1])), "from 0 up"),

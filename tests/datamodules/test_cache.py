@@ -106,8 +106,8 @@ def test_workers_are_a_default_only_where_they_do_not_run_the_script_again(start
 
 
 def test_the_test_after_a_fit_extracts_its_features_while_the_model_is_on_its_device(monkeypatch):
-    for name in ("source", "held_back"):
-        write_classes(name)
+    write_classes("source")
+    write_classes("held_back", count=4)
     stages, extract = [], Frozen.forward
 
     def noting(network, x):
@@ -151,11 +151,11 @@ def test_features_are_cached_by_weights_preprocessing_precision_and_file():
         runner.save_checkpoint("model.ckpt")
         return sum(seen)
 
-    write_classes("source"), write_classes("target", count=2)
+    write_classes("source")
+    write_classes("target", count=5)  # Three of each class are copies of the source's.
     assert [images_extracted(), images_extracted()] == [10, 0]
-    assert [images_extracted(seed=1), images_extracted(image_size=7), images_extracted(precision="bf16-mixed")] == [
-        10
-    ] * 3
+    others = [images_extracted(seed=1), images_extracted(image_size=7), images_extracted(precision="bf16-mixed")]
+    assert others == [10] * 3
     write_image("target/mug/mug_0.png", colour=(9, 9, 9))
     assert images_extracted() == 1
 

@@ -27,6 +27,16 @@ def data_for(method, **options):
     return toys.blob_data(**parts | options)
 
 
+def data_with_labels(method, relabel):
+    """`data_for`, with each set's labels replaced by `relabel(x, classes)`."""
+    parts = {role: sets for role, sets in data_for(method).parts.items() if sets}
+    changed = {
+        role: [TensorDataset(x, relabel(x.flatten(1), y)) for x, y in (dataset.tensors for dataset in sets)]
+        for role, sets in parts.items()
+    }
+    return toys.blob_data(**changed)
+
+
 def backbone_for(method):
     if not method.needs.images:
         return toys.plain_backbone()

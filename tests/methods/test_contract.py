@@ -8,14 +8,23 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
-from lightning_da import Method, RandConv, load
+from lightning_da import AdversarialAugmentation, Method, RandConv, load
 from lightning_da.core import SharedArguments
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
-from tests.methods.needs import backbone_for, blobs_for, data_for, loader_for, own_backbone, plain_options, small_for
-from tests.toys import METHODS, assert_same_state, trainer
+from tests.methods.needs import (
+    backbone_for,
+    blobs_for,
+    data_for,
+    data_with_labels,
+    loader_for,
+    own_backbone,
+    plain_options,
+    small_for,
+)
+from tests.toys import METHODS, TwoInputs, assert_same_state, in_two, trainer
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -154,6 +163,72 @@ def test_cached_features_train_as_the_frozen_backbone_does(method):
         return
     raw_batches = DataLoader(list(data_for(method).train_dataloader()), batch_size=None, collate_fn=lambda batch: batch)
     assert_same_state(train(data_for(method)), train(raw_batches), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_each_task_is_learnt_resumed_and_loaded_or_else_refused(method, task):
+    if task not in method.needs.tasks:
+        with pytest.raises(UsageError, match=f"cannot do the task {task}"):
+            small_for(method, task=task)
+        return
+
+    def data():
+        return data_with_labels(method, lambda _, y: torch.eye(3)[y] * (1 if task == "multilabel" else 1e4))
+
+    options = {"task": task, "bottleneck": "fc16 bn relu", "head": "", "lr": 0.02}
+    saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=35, save_top_k=-1)
+    model = small_for(method, **options)
+    runner = trainer(max_steps=60, callbacks=[saver], enable_checkpointing=True, check_val_every_n_epoch=5)
+    runner.fit(model, data())
+    runner.save_checkpoint("model.ckpt")
+    resumed = small_for(method, seed=1, **options)
+    trainer(max_steps=60, check_val_every_n_epoch=5).fit(resumed, data(), ckpt_path="saved/step=35.ckpt")
+    assert_same_state(resumed, model)
+
+    loaded = load("model.ckpt", **own_backbone(method))
+    x = blobs_for(method, 5).tensors[0]
+    assert torch.equal(loaded(x), model.eval()(x))
+    assert (
+        runner.validate(loaded, data(), verbose=False)[0][f"val/source_{'r2' if task == 'regression' else 'macro_f1'}"]
+        > 0.5
+    )
+
+
+def test_one_hot_labels_train_as_their_indices_do(method):
+    soft = data_with_labels(method, lambda _, y: torch.eye(3)[y])
+    soft.val_fraction = 0.0
+    if method is AdversarialAugmentation:
+        with pytest.raises(UsageError, match="soft labels"):
+            fitted(method, soft, steps=4)
+        return
+    hard = data_for(method, val_fraction=0.0)
+    assert_same_state(fitted(method, soft, steps=4)[0], fitted(method, hard, steps=4)[0], rtol=1e-3, atol=1e-3)
+
+
+def test_dict_inputs_train_as_one_tensor_does(method):
+    if method.needs.images:
+        pytest.skip("It works on one tensor of images.")
+
+    def train(backbone, data, **options):
+        torch.manual_seed(0)
+        model = method(backbone=backbone(), num_classes=3, bottleneck="fc16 bn relu", head="", **options)
+        runner = trainer(max_steps=4)
+        runner.fit(model, data)
+        runner.save_checkpoint("model.ckpt")
+        return load("model.ckpt", backbone=backbone())
+
+    dicts = {
+        role: [StackDataset(**in_two(dataset.tensors[0]), label=dataset.tensors[1]) for dataset in sets]
+        for role, sets in data_for(method).parts.items()
+        if sets
+    }
+    if method.needs.float_inputs:
+        with pytest.raises(UsageError, match="frozen_backbone=True"):
+            train(TwoInputs, data_for(method, **dicts))
+    frozen = {"frozen_backbone": method.needs.float_inputs}
+    x = blobs_for(method, 5).tensors[0]
+    expected = train(lambda: backbone_for(method), data_for(method), **frozen)(x)
+    torch.testing.assert_close(train(TwoInputs, data_for(method, **dicts), **frozen)(in_two(x)), expected)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -45,7 +45,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_tables_give_four_files_that_agree():
+def test_tables_give_six_files_that_agree():
     table("lab.csv")
     x = table("field.csv", shift=1.0, seed=1)
     main(["adapt", "lab.csv", "field.csv", "--label", "fault", "--out", "run"])
@@ -54,6 +54,8 @@ def test_tables_give_four_files_that_agree():
         "model.ckpt",
         "config.yaml",
         "report.html",
+        "report.json",
+        "to_label.csv",
     }
     predictions, model = pd.read_csv("run/predictions.csv"), load("run/model.ckpt")
     assert predictions.id.tolist() == list(range(120))
@@ -97,7 +99,7 @@ def test_images_with_hostile_names_and_a_flattened_target(tiny_backbone):
     page = Page("sketches_run/report.html")
     assert all(name in page.text for name in HOSTILE)
     assert not any(tag == "script" or "onerror" in attributes for tag, attributes in page.tags)
-    assert [attributes["src"][:11] for tag, attributes in page.tags if tag == "img"] == ["data:image/"] * 26
+    assert [attributes["src"][:11] for tag, attributes in page.tags if tag == "img"] == ["data:image/"] * (24 + 3 * 5)
 
 
 def test_an_earlier_run_is_kept_unless_asked_and_even_if_the_new_one_fails():
@@ -117,7 +119,7 @@ def test_an_earlier_run_is_kept_unless_asked_and_even_if_the_new_one_fails():
     [
         (["photos", "lab.csv"], "images and the target a table"),
         (["photos", "nowhere"], "no folder or file"),
-        (["photos", "photos", "--label=fault"], "only tables take label"),
+        (["photos", "photos", "--label=fault"], "label= names a column"),
         (["lab.csv", "lab.csv", "--label=fault", "--backbone=resnet18"], "only images"),
         (["lab.csv", "lab.csv"], "fault"),
     ],
@@ -142,8 +144,7 @@ def test_a_mistake_is_one_line(arguments, message):
         ("age,label,photo", "{n},{label},{file}", [], None),
     ],
 )
-def test_a_list_of_images_is_told_from_a_table(header, row, options, kind, tiny_backbone, monkeypatch):
-    monkeypatch.setattr("lightning_da.workflows.adapt.DEFAULT_BACKBONE", tiny_backbone)
+def test_a_list_of_images_is_told_from_a_table(header, row, options, kind, tiny_siglip, monkeypatch):
     monkeypatch.setattr("lightning_da.workflows.adapt.report_page", lambda *_: "")
     rows = [row.format(n=n, label=n % 2, file=write_image(f"{n}.jpg", seed=n)) for n in range(6)]
     Path("input.csv").write_text("\n".join([header, *rows]))

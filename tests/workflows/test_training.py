@@ -156,9 +156,12 @@ def test_two_devices_need_no_other_flag(folders):
 
 
 @pytest.mark.parametrize(
-    ("capabilities", "precision"), [({"avx512_bf16": True}, "bf16-mixed"), ({"avx2": True}, "32-true")]
+    ("capabilities", "is_allowed", "precision"),
+    [({"avx512_bf16": 1}, True, "bf16-mixed"), ({"avx512_bf16": 1}, False, "32-true"), ({"avx2": 1}, True, "32-true")],
 )
-def test_bf16_only_where_the_processor_has_it(monkeypatch, capabilities, precision):
+def test_bf16_only_where_the_processor_has_it(monkeypatch, capabilities, is_allowed, precision):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: is_allowed, raising=False)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
     assert best_precision("cpu") == precision
 

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from lightning_da.networks import reverse_gradient
+from lightning_da.losses.reversal import reverse_gradient
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_da.core.ranks import mean_over_ranks
+from lightning_da.ranks import mean_over_ranks
 
 #: The base of every kind, among them the one that Lightning leaves behind when it reverts SyncBatchNorm.
 BatchNorm = nn.modules.batchnorm._BatchNorm
