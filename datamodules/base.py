@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset, default_collate
 
 from lightning_da.core import DataInfo
+from lightning_da.core.interface import WholeTarget
 from lightning_da.datamodules.cache import RowCache
 from lightning_da.datamodules.class_labels import label_indices
 from lightning_da.datamodules.datasets import DatasetDomain, naming_of
@@ -284,6 +285,9 @@ class DomainDataModule(LightningDataModule):
     def val_dataloader(self) -> dict[str, Iterable[Any]]:
         loaders = self._serving.validation_loaders()
         return loaders | {"target_test": self.predict_dataloader()} if self.validate_on_test else loaders
+
+    def whole_target(self) -> WholeTarget | None:
+        return self._serving.whole_target()
 
     def test_dataloader(self) -> dict[str, Iterable[Any]]:
         return {"target": self.predict_dataloader()}

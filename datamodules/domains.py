@@ -34,6 +34,10 @@ class Domain:
     def take(self, rows: Tensor, augment: bool = False) -> tuple[Tensor, Tensor]:
         return self.inputs(rows, augment), self.labels[rows]
 
+    def view_count(self, rows: Tensor, x: Inputs) -> int:
+        """How many views of each sample there are in `x`, the latest inputs of these rows."""
+        return max(len(x) // len(rows), 1)
+
     def example(self) -> Inputs:
         """A batch that shows the form of the inputs."""
         return self.inputs(torch.tensor([0]))

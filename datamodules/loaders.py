@@ -15,7 +15,7 @@ from lightning_da.core.randomness import seeded
 from lightning_da.datamodules.domains import Domain
 from lightning_da.datamodules.streams import Endless
 from lightning_da.errors import UsageError
-from lightning_da.networks.inputs import joined, without_rows
+from lightning_da.networks.inputs import Inputs, joined, without_rows
 
 
 @lru_cache(maxsize=32)
@@ -49,7 +49,8 @@ class JointBatches(Dataset[JointBatch]):
     def __getitem__(self, step: int) -> JointBatch:
         with seeded(self.seed, self.rank, step):
             parts = [domain.take(rows, augment=True) for domain, rows in self._shares(self.sources, step, side=0)]
-            x_t = [domain.inputs(rows, augment=True) for domain, rows in self._shares(self.targets, step, side=1)]
+            targets = list(self._shares(self.targets, step, side=1))
+            x_t = [domain.inputs(rows, augment=True) for domain, rows in targets]
             few = [domain.take(rows, augment=True) for domain, rows in self._shares(self.labelled, step, side=2)]
         x_l, y_l = _pair(few) if few else (None, None)
         x_s, y_s = _pair(parts or [(without_rows(x_t[0] if x_t else few[0][0]), torch.empty(0, dtype=torch.long))])
@@ -58,7 +59,27 @@ class JointBatches(Dataset[JointBatch]):
             shares = self._shares(self.sources, step, side=0)
             positions = torch.tensor([self.sources.index(domain) for domain, _ in shares])
             origin = positions.repeat_interleave(torch.tensor([len(y) for _, y in parts]))
-        return JointBatch(x_s, y_s, joined(x_t) if x_t else without_rows(x_s), origin, self.extracted, x_l, y_l)
+        batch = JointBatch(x_s, y_s, joined(x_t) if x_t else without_rows(x_s), origin, self.extracted, x_l, y_l)
+        if targets:
+            self._describe_target(batch, targets, x_t)
+        return batch
+
+    def _describe_target(self, batch: JointBatch, shares: list[tuple[Domain, Tensor]], inputs: list[Inputs]) -> None:
+        """Say which rows the target's samples are, and how many views of them there are."""
+        views = [domain.view_count(rows, x) for (domain, rows), x in zip(shares, inputs, strict=True)]
+        if len(shares) == 1:
+            batch.target_views = views[0]
+        elif set(views) == {2}:
+            batch.target_views = 2
+            batch.x_target = joined([x.chunk(2)[view] for view in range(2) for x in inputs])
+        if any(isinstance(domain, Endless) for domain in self.targets):
+            return
+        *offsets, batch.target_size = accumulate(map(len, self.targets), initial=0)
+        numbered = [rows + offsets[self.targets.index(domain)] for domain, rows in shares]
+        if batch.target_views > 1:
+            batch.target_rows = joined(numbered).repeat(batch.target_views)
+        else:
+            batch.target_rows = joined([joined([rows] * count) for rows, count in zip(numbered, views, strict=True)])
 
     def _shares(self, domains: Sequence[Domain], step: int, side: int) -> Iterator[tuple[Domain, Tensor]]:
         """Deal the batch's positions out to the domains in turn, so that each weighs the same."""

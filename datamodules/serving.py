@@ -1,7 +1,7 @@
 """Prepares a DataModule's domains for the model that it is attached to, and builds their loaders."""
 
 import multiprocessing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from lightning.pytorch.utilities import suggested_max_num_workers
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from lightning_da.core import DataConsumer, DataInfo, FeatureExtractor
+from lightning_da.core import DataConsumer, DataInfo, EvalBatch, FeatureExtractor
+from lightning_da.core.interface import WholeTarget
 from lightning_da.datamodules.domains import Domain, Selection, TensorDomain, split_source, without_labels
 from lightning_da.datamodules.features import extracted
 from lightning_da.datamodules.few_labels import Relabelled, drawn_rows, given_rows
@@ -134,6 +135,20 @@ class Serving:
             sources, targets, labelled, data.batch_size, data.seed, rank, world_size, self._extracts
         )
         return self._loader(batches, steps)
+
+    def whole_target(self) -> WholeTarget | None:
+        targets = _blind(self.domains("target"))
+        if any(isinstance(domain, Stream) for domain in targets):
+            return None
+
+        def unlabelled() -> Iterator[EvalBatch]:
+            batches = EvalBatches(targets, self._data.eval_batch_size, *self._rank_and_world_size, self._extracts)
+            for position in range(len(batches)):
+                batch = batches[position]
+                if len(batch.x):
+                    yield batch._replace(y=None)
+
+        return WholeTarget(sum(map(len, targets)), unlabelled())
 
     def validation_loaders(self) -> dict[str, Iterable[Any]]:
         limit = self._data.max_val_samples

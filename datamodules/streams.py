@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, RandomSampler, SequentialSampler
 
 from lightning_da.core import EvalBatch
-from lightning_da.core.own_batches import domain_batch
+from lightning_da.core.own_batches import domain_batch, view_count
 from lightning_da.core.randomness import seeded
 from lightning_da.datamodules.datasets import DatasetDomain
 from lightning_da.datamodules.domains import Domain, row_fingerprints, without_labels
@@ -37,6 +37,8 @@ class Stream(Domain):
         self.by_row = by_row
         #: The fingerprints of the samples that training has seen labelled.
         self.unscored: set[int] = set()
+        #: How many views of each sample the latest training batch had.
+        self.views = 1
 
     def __len__(self) -> int:
         return 0 if self.by_row is None else len(self.by_row)
@@ -68,11 +70,15 @@ class Stream(Domain):
 
     def one_pass(self, given: Iterable[Any], batch_size: int, augment: bool) -> Iterator[tuple[Inputs, Any]]:
         if isinstance(self.given, DataLoader):
-            yield from (domain_batch(batch, all_views=augment) for batch in given)
+            for batch in given:
+                self.views = view_count(batch)
+                yield domain_batch(batch, all_views=augment)
             return
         items = iter(given)
         while batch := list(islice(items, batch_size)):
-            yield self.collation.batch(batch, augment)
+            x, y = self.collation.batch(batch, augment)
+            self.views = len(x) // len(batch)
+            yield x, y
 
     def labels_of(self, x: Inputs, y: Any) -> Tensor:
         labels = label_tensor(y, len(x), self.collation.task)
@@ -112,6 +118,9 @@ class Endless(Domain):
             raise UsageError("A sample of the source has no label. A loader or a stream must leave those out itself.")
         check_training_labels(labels, self.stream.collation.task, self.num_outputs)
         return x, labels
+
+    def view_count(self, rows: Tensor, x: Inputs) -> int:
+        return self.stream.views
 
     def _next(self, batch_size: int) -> tuple[Inputs, Any]:
         if self._batches is None:

@@ -28,8 +28,13 @@ def rank() -> int:
 
 def mean_over_ranks(values: Tensor) -> Tensor:
     """Average in place, without gradients."""
+    return sum_over_ranks(values.div_(world_size())) if is_distributed() else values
+
+
+def sum_over_ranks(values: Tensor) -> Tensor:
+    """Add in place, without gradients."""
     if is_distributed():
-        _in_place(dist.all_reduce, values.div_(world_size()))
+        _in_place(dist.all_reduce, values)
     return values
 
 

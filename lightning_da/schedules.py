@@ -24,4 +24,9 @@ def constant(progress: float) -> float:
     return 1.0
 
 
+def average_decay(step: int, limit: float) -> float:
+    """The decay of an average of the weights, which forgets faster at first so that it suits short runs."""
+    return min(limit, step / (step + 9))
+
+
 SCHEDULES: dict[str, Callable[[float], float]] = {"inverse": inverse, "cosine": cosine, "constant": constant}

@@ -43,11 +43,15 @@ def blob_data(**options):
     )
 
 
+def as_classifier(method):
+    return {} if method.default_task == "multiclass" else {"task": "multiclass"}
+
+
 def small(method, seed=0, **options):
     """A method with BatchNorm and dropout in its networks, which make the contracts hard to keep."""
     torch.manual_seed(seed)
     defaults = {"backbone": "mlp", "num_classes": 3, "bottleneck": "fc16 bn relu drop0.2", "head": "fc8 bn relu"}
-    return method(**defaults | options)
+    return method(**defaults | as_classifier(method) | options)
 
 
 def plain_backbone():

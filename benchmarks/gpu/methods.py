@@ -34,7 +34,7 @@ def data_module(batch_size: int = 6) -> DomainDataModule:
 
 def build(name: str, **options: Any) -> Method:
     torch.manual_seed(0)
-    layers = {"num_classes": 3, "bottleneck": "fc16 bn relu drop0.2", "head": ""}
+    layers = {"task": "multiclass", "num_classes": 3, "bottleneck": "fc16 bn relu drop0.2", "head": ""}
     if name != "ClosedForm":
         layers["lr"] = 0.001
     return getattr(lightning_da, name)(backbone="test_efficientnet", pretrained=False, **layers | options)

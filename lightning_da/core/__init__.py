@@ -5,6 +5,7 @@ from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs,
 from lightning_da.core.class_means import ClassMeans
 from lightning_da.core.continued import Continued
 from lightning_da.core.interface import DataConsumer, DataInfo, FeatureExtractor
+from lightning_da.core.memory import TargetMemory
 from lightning_da.core.method import Method
 from lightning_da.core.needs import Needs
 from lightning_da.networks.batch_norm import batch_norms, statistics_averaged, statistics_held
@@ -26,6 +27,7 @@ __all__ = [
     "Outputs",
     "Pair",
     "SharedArguments",
+    "TargetMemory",
     "Unpack",
     "batch_norms",
     "statistics_averaged",

@@ -13,6 +13,7 @@ from torchmetrics import Metric, MetricCollection
 
 from lightning_da.tasks import TaskName
 from lightning_da.terms import Term
+from lightning_da.views import Views
 
 OptimizerChoice = Literal["nesterov", "sgd", "adam", "adamw"] | Callable[[Iterable], Optimizer]
 ScheduleChoice = Literal["inverse", "cosine", "constant"] | Callable[[float], float]
@@ -26,6 +27,9 @@ class SharedArguments(TypedDict, total=False):
     task: TaskName | None
     pretrained: bool
     frozen_backbone: bool
+    lora_rank: int | None
+    trainable_blocks: int | None
+    save_frozen_weights: bool
     num_features: int | None
     image_size: int | tuple[int, int] | None
     bottleneck: str | nn.Module | None
@@ -51,6 +55,8 @@ class SharedArguments(TypedDict, total=False):
     max_grad_norm: float | None
     target_losses: dict[str, float] | None
     terms: list[Term] | None
+    views: Views | None
+    source_view: Literal["weak", "strong"] | None
     labelled_weight: float | None
     unknown_threshold: float | None
     gather_statistics: bool

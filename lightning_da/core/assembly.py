@@ -10,8 +10,10 @@ from torch import nn
 
 from lightning_da.errors import UsageError
 from lightning_da.networks import BUILT_IN, SMALL_LAYERS, Dense, Frozen, Preprocess, build_backbone
+from lightning_da.networks.blocks import backbones_in
 from lightning_da.networks.inputs import Encoder
 from lightning_da.networks.own import AsVectors, ends_in_linear_layer, input_width, output_width, split_classifier
+from lightning_da.networks.partial_training import train_in_part
 from lightning_da.tasks import Regression, Task
 
 if TYPE_CHECKING:
@@ -33,6 +35,12 @@ class Parts(NamedTuple):
     image_size: int | tuple[int, int] | None
     pretrained: bool
     frozen_backbone: bool
+    lora_rank: int | None
+    trainable_blocks: int | None
+
+    @property
+    def trains_in_part(self) -> bool:
+        return self.lora_rank is not None or self.trainable_blocks is not None
 
 
 class OwnHeads:
@@ -59,7 +67,7 @@ def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dic
         if task is Regression and head.bias is None:  # It takes up the labels' mean.
             head.bias = nn.Parameter(torch.zeros_like(head.weight[:, 0]))
         parts = parts._replace(backbone=trunk, bottleneck="", head=head)
-    if parts.frozen_backbone and parts.backbone in BUILT_IN:
+    if (parts.frozen_backbone or parts.trains_in_part) and parts.backbone in BUILT_IN:
         raise UsageError(f"{parts.backbone} has no pretrained weights to freeze. Use a timm backbone, or your own.")
     is_frozen = parts.frozen_backbone or (model.trains_on_whole_sets and parts.backbone not in BUILT_IN)
     # A head of the user's own was made for the backbone's features, unless they say otherwise.
@@ -81,6 +89,7 @@ def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dic
         encoder["backbone"] = backbone.network
         if pooling is not None:
             encoder["pooling"] = pooling
+    _train_in_part([] if is_frozen else [backbone.network], parts)
     if isinstance(parts.bottleneck, nn.Module):
         encoder["bottleneck"] = parts.bottleneck
         model.num_features = output_width(parts.bottleneck, backbone.num_features, "bottleneck")
@@ -97,8 +106,9 @@ def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dic
     else:
         model.new_head = partial(Dense, model.num_features, f"{model.layers['head']} fc{model.num_classes}")
     is_pretrained = backbone.pretrained or is_trained
-    model.encoder, model.head = model.build_model(Encoder(encoder), backbone.network if is_pretrained else None)
-    model.updater.recipe.suit_backbone(is_pretrained)
+    is_kept = is_pretrained or parts.trains_in_part
+    model.encoder, model.head = model.build_model(Encoder(encoder), backbone.network if is_kept else None)
+    model.updater.recipe.suit_backbone(is_pretrained and parts.lora_rank is None)  # Adapters are new layers.
 
     is_open = task is Regression and model.has_own_head and task_settings["standardize_labels"] is None
     # A head that ends in an activation was made for the labels' own range.
@@ -107,7 +117,7 @@ def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dic
     model.task = task(model.num_classes, **task_settings)
 
 
-def take_over(model: "Method", trained: "Method", task_settings: dict[str, Any]) -> None:
+def take_over(model: "Method", trained: "Method", parts: Parts, task_settings: dict[str, Any]) -> None:
     """Give the model the networks with which another predicts."""
     model.preprocess = trained.preprocess
     model.frozen = trained.frozen
@@ -124,8 +134,19 @@ def take_over(model: "Method", trained: "Method", task_settings: dict[str, Any])
     for ours, theirs in ((model.encoder, trained.encoder), (model.head, trained.head)):
         for parameter, original in zip(ours.parameters(), theirs.parameters(), strict=True):
             parameter.requires_grad = original.requires_grad
-    if model.updater.recipe.backbone_lr_scale is None:
-        model.updater.recipe.backbone_lr_scale = trained.updater.recipe.backbone_lr_scale
+    _train_in_part(backbones_in(model.encoder), parts)
+    recipe = model.updater.recipe
+    if recipe.backbone_lr_scale is None:
+        recipe.backbone_lr_scale = trained.updater.recipe.backbone_lr_scale if parts.lora_rank is None else 1.0
+
+
+def _train_in_part(backbones: list[nn.Module], parts: Parts) -> None:
+    if not parts.trains_in_part:
+        return
+    if not backbones:
+        raise UsageError("lora_rank and trainable_blocks train a part of the backbone, so it cannot be frozen.")
+    for backbone in backbones:
+        train_in_part(backbone, parts.lora_rank, parts.trainable_blocks)
 
 
 def _number_of_outputs(parts: Parts, num_features: int) -> int | None:

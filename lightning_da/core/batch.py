@@ -25,6 +25,9 @@ class JointBatch:
         extracted: Whether the inputs are already the features of the model's frozen backbone.
         x_labelled: Inputs of the few target samples whose labels the user has given for training.
         y_labelled: Their labels.
+        target_rows: Each target sample's position in the whole target, if it has one.
+        target_size: The number of those positions.
+        target_views: x_target holds so many views of the same samples, one after another.
     """
 
     x_source: Inputs
@@ -34,6 +37,9 @@ class JointBatch:
     extracted: bool = False
     x_labelled: Inputs | None = None
     y_labelled: Tensor | None = None
+    target_rows: Tensor | None = None
+    target_size: int | None = None
+    target_views: int = 1
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.x_source, self.y_source, self.x_target))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
+from lightning_da.core import frozen_weights
 from lightning_da.core.history import ADVICE
 from lightning_da.core.inputs import adopt_data_info, size_networks
 from lightning_da.core.interface import DataInfo
@@ -36,10 +37,13 @@ def save(model: "Method", checkpoint: dict[str, Any]) -> None:
         if not nn.parameter.is_lazy(tensor) and tensor.is_floating_point() and not tensor.sum().isfinite():
             raise NonFiniteError(f"Training stopped: {name} is not finite at step {model.global_step}. {ADVICE}")
     write_state(model, checkpoint)
-    # The weights are in the checkpoint, so whoever opens it needs no download.
+    left_out = frozen_weights.leave_out(model, checkpoint["state_dict"])
+    checkpoint[_HEADER]["left_out"] = left_out
     recipe = model.updater.recipe
     resolved = {
-        "pretrained": False,
+        # With all weights in the checkpoint, whoever opens it needs no download.
+        "pretrained": left_out is not None,
+        "save_frozen_weights": left_out is None,
         "lr": recipe.base_lr,
         "backbone_lr_scale": recipe.backbone_lr_scale,
         "decay_norms": recipe.decay_norms,
@@ -73,6 +77,8 @@ def read_state(model: "Method", checkpoint: dict[str, Any]) -> None:
     if name != method_name(type(model)):
         raise UsageError(f"The checkpoint is of {name}, not {type(model).__name__}. Open it with load(path).")
     header = checkpoint[_HEADER]
+    if header.get("left_out"):
+        frozen_weights.fill_in(model, checkpoint["state_dict"], header["left_out"])
     model.preprocess.image = replace(model.preprocess.image, crop=header["crops"])
     if header["data"]:
         adopt_data_info(model, DataInfo.from_dict(header["data"]))

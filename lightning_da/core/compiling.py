@@ -3,14 +3,15 @@
 from typing import TYPE_CHECKING
 
 from lightning.pytorch.utilities.compile import to_uncompiled
-from torch import nn
+
+from lightning_da.networks.blocks import backbones_in
 
 if TYPE_CHECKING:
     from lightning_da.core.method import Method
 
 
 def compile_backbones(model: "Method") -> None:
-    for backbone in _backbones(model):
+    for backbone in backbones_in(model.encoder):
         backbone.compile()  # In place, so the checkpoint's names stay the same.
 
 
@@ -21,9 +22,5 @@ def narrow_compilation(model: "Method") -> None:
     with_their_options = model._compiler_ctx["dynamo_ctx"]
     to_uncompiled(model)
     frozen = [] if model.frozen is None else [model.frozen.network]
-    for backbone in _backbones(model) + frozen:
+    for backbone in backbones_in(model.encoder) + frozen:
         backbone._compiled_call_impl = with_their_options(backbone._call_impl)  # As `Module.compile` does.
-
-
-def _backbones(model: "Method") -> list[nn.Module]:
-    return [network for name, network in model.encoder.named_modules() if name.rpartition(".")[2] == "backbone"]

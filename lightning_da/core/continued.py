@@ -3,14 +3,17 @@
 import json
 from pathlib import Path
 
-from torch import nn
+from torch import Tensor, nn
 
 from lightning_da.core.arguments import SharedArguments, Unpack
 from lightning_da.core.batch import JointBatch
 from lightning_da.core.checkpoint import method_name
 from lightning_da.core.method import Method
 from lightning_da.core.restoring import plain_arguments, rebuild, restore
+from lightning_da.core.updater import Updater
 from lightning_da.errors import UsageError
+from lightning_da.networks import without_dropout
+from lightning_da.networks.inputs import Inputs
 
 
 class ContinuedArguments(SharedArguments, total=False):
@@ -32,6 +35,8 @@ class Continued(Method):
     """
 
     file_arguments = ("checkpoint",)
+    #: Takes the steps that need no Trainer, once there has been one.
+    online_updater: Updater | None = None
 
     def __init__(
         self,
@@ -45,6 +50,8 @@ class Continued(Method):
         self.adapt_lr_scale = adapt_lr_scale
         self._checkpoint = checkpoint
         self._origin = origin
+        if checkpoint is not None and not kwargs.get("save_frozen_weights", True):
+            raise UsageError("A model that goes on from a checkpoint saves all its weights, so that it stands alone.")
         super().__init__(**kwargs)
         self.hparams.update(checkpoint=None, origin=self._origin)
         self.uses_source = self._origin is None and not self.is_trained_elsewhere
@@ -63,8 +70,19 @@ class Continued(Method):
                 f"{type(self).__name__} needs trainable layers, and a closed-form model has none. "
                 "Fit it again with labelled_target instead."
             )
-        self._origin = json.dumps([method_name(type(trained)), plain_arguments(dict(trained.hparams))])
+        arguments = plain_arguments(dict(trained.hparams)) | {"save_frozen_weights": True}
+        self._origin = json.dumps([method_name(type(trained)), arguments])
         return trained
+
+    def target_pass(self, x: Inputs) -> tuple[Tensor, Tensor]:
+        """The features and the outputs without dropout, and by the batch's own statistics."""
+        with without_dropout(self.encoder, self.head):
+            features = self.encoder(x)
+            return features, self.head(features)
+
+    def refuse_source_statistics(self) -> None:
+        if self.source_statistics is not None:
+            raise UsageError(f"{type(self).__name__} keeps the target's statistics alone. Leave batch_norm out.")
 
     def begin_stage(self) -> None:
         self.updater.reset_optimizer()

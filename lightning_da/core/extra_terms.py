@@ -9,12 +9,12 @@ from lightning_da.core.batch import JointBatch, Pair
 from lightning_da.errors import UsageError, some
 from lightning_da.networks.batch_norm import statistics_held
 from lightning_da.networks.inputs import Inputs
-from lightning_da.terms import MCC, VAT, Entropy, Term
+from lightning_da.terms import MCC, VAT, Entropy, Teacher, Term
 
 if TYPE_CHECKING:
     from lightning_da.core.method import Method
 
-TARGET_LOSSES: dict[str, type[Term]] = {"entropy": Entropy, "mcc": MCC, "vat": VAT}
+TARGET_LOSSES: dict[str, type[Term]] = {"entropy": Entropy, "mcc": MCC, "teacher": Teacher, "vat": VAT}
 
 
 def build_terms(target_losses: Mapping[str, float], own: Sequence[Term], task: str, gather: bool) -> nn.ModuleList:
@@ -56,6 +56,11 @@ class SharedStep:
         """An update has come between, which may have changed the head."""
         self._target_outputs = None
 
+    def forget_passes(self) -> None:
+        """A backward pass has freed their graph."""
+        self._features = None
+        self._target_outputs = None
+
     @property
     def features(self) -> Pair:
         if self._features is None:
@@ -74,8 +79,16 @@ class SharedStep:
             self._target_outputs = self.predict(self.x_target)
         return self._target_outputs
 
+    @property
+    def target_views(self) -> tuple[Inputs, Inputs]:
+        return self.model.target_views(self.batch)
+
+    @property
+    def network(self) -> nn.Module:
+        return nn.Sequential(self.model.encoder, self.model.head)
+
     def predict(self, x: Inputs) -> Tensor:
-        network = nn.Sequential(self.model.encoder, self.model.head)
+        network = self.network
         with statistics_held(network):
             return self.model.both(network, self.batch.x_source, x, only="target").target
 

@@ -119,7 +119,16 @@ def prepared_batch(model: "Method", batch: JointBatch) -> JointBatch:
     if model.uses_target and not len(batch.x_target):
         raise UsageError(f"{type(model).__name__} needs target data. Give the DataModule a target.")
     if batch.extracted:
-        return batch if model.uses_target else replace(batch, x_target=without_rows(batch.x_target))
+        batch = batch if model.uses_target else replace(batch, x_target=without_rows(batch.x_target))
+    else:
+        batch = _preprocessed_batch(model, batch)
+    if model.source_view is None or not len(batch.x_source):
+        return batch
+    view = model.views.weak if model.source_view == "weak" else model.views.strong
+    return replace(batch, x_source=view(batch.x_source))
+
+
+def _preprocessed_batch(model: "Method", batch: JointBatch) -> JointBatch:
     ready: dict[str, Any] = {
         name: model.prepare(x) for name, x in batch.inputs().items() if name != "x_target" or model.uses_target
     }

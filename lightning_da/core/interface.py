@@ -1,12 +1,13 @@
 """What a method and a DataModule tell each other. Neither imports the other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import torch
 from torch import Tensor
 
+from lightning_da.core.batch import EvalBatch
 from lightning_da.networks import ImageSpec, Standardize
 
 
@@ -95,6 +96,13 @@ class FeatureExtractor(NamedTuple):
     key: str
 
 
+class WholeTarget(NamedTuple):
+    """The training target's size, and this rank's batches of it, without labels or augmentation."""
+
+    size: int
+    batches: Iterable[EvalBatch]
+
+
 @runtime_checkable
 class DataProvider(Protocol):
     """A DataModule that can describe its data."""
@@ -107,6 +115,9 @@ class DataProvider(Protocol):
 
     def describe(self, image: ImageSpec) -> DataInfo:
         """Describe the data as it will be served to a backbone that wants `image`."""
+
+    def whole_target(self) -> WholeTarget | None:
+        """Its rows are the training batches' `target_rows`. A stream has none."""
 
 
 @runtime_checkable

@@ -16,7 +16,7 @@ from torchmetrics import Metric, MetricCollection
 
 from lightning_da import losses, ranks, schedules
 from lightning_da.core import checkpoint as stored
-from lightning_da.core import inputs
+from lightning_da.core import frozen_weights, inputs
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature, object_arguments
 from lightning_da.core.assembly import LAST_LINEAR, Parts, assemble, take_over
 from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair, explaining_single_rows
@@ -38,6 +38,7 @@ from lightning_da.networks.batch_norm import SourceStatistics, batch_norms, stat
 from lightning_da.networks.inputs import Inputs, joined, sample_shape
 from lightning_da.tasks import Task, TaskName, task_named
 from lightning_da.terms import Term, adversary
+from lightning_da.views import Views
 
 
 class Method(LightningModule):
@@ -54,6 +55,10 @@ class Method(LightningModule):
         pretrained: Whether a timm backbone starts from its published weights.
         frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
             features once and cache them.
+        lora_rank: Keep the backbone's weights, and train adapters of this rank beside them (LoRA), such as 8.
+        trainable_blocks: Train only so many of the backbone's last blocks, or with `lora_rank` adapt only those.
+        save_frozen_weights: Whether a checkpoint holds the pretrained weights that those three arguments keep fixed.
+            Without them it is small, and `load` takes them from the same backbone.
         num_features: The output width of your own backbone, unless it has that attribute.
         image_size: The side of the backbone's input, or its (height, width). Default: the data's choice, or else the
             backbone's own.
@@ -85,9 +90,11 @@ class Method(LightningModule):
         warmup_steps: The rate rises from zero over so many steps at the start of each stage.
         accumulate_batches: One step averages the gradients of so many batches. It needs a method with one update.
         max_grad_norm: Clip the gradient of each update to this norm.
-        target_losses: Further terms on the target and their weights, from "entropy", "mcc" and "vat", as in
-            {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
+        target_losses: Further terms on the target and their weights, from "entropy", "mcc", "teacher" and "vat",
+            as in {"mcc": 1.0}. They join the first update of each batch that trains the encoder.
         terms: Modules of `lightning_da.terms`, which join the same update.
+        views: Your own weak and strong views, for a method or a term that uses them. Default: those for the inputs.
+        source_view: Train on this view of the source, as augmentation.
         labelled_weight: The weight of the loss on labelled target samples, if the batches have any. It joins the same
             update. Default: 1, but 0 for SourceOnly.
         unknown_threshold: Predict "unknown" where the best class has a lower probability than this.
@@ -101,6 +108,7 @@ class Method(LightningModule):
     file_arguments: ClassVar[tuple[str, ...]] = ()
     #: Used where neither the caller nor a built-in backbone says otherwise.
     default_layers: ClassVar[dict[str, str]] = {}
+    default_task: TaskName = "multiclass"
     default_batch_norm: Literal["joint", "separate"] = "joint"
     default_labelled_weight = 1.0
     #: Whether training needs each side's inputs. If not, DataModules leave them out.
@@ -144,6 +152,9 @@ class Method(LightningModule):
         task: TaskName | None = None,
         pretrained: bool = True,
         frozen_backbone: bool = False,
+        lora_rank: int | None = None,
+        trainable_blocks: int | None = None,
+        save_frozen_weights: bool = True,
         num_features: int | None = None,
         image_size: int | tuple[int, int] | None = None,
         bottleneck: str | nn.Module | None = None,
@@ -169,6 +180,8 @@ class Method(LightningModule):
         max_grad_norm: float | None = None,
         target_losses: dict[str, float] | None = None,
         terms: list[Term] | None = None,
+        views: Views | None = None,
+        source_view: Literal["weak", "strong"] | None = None,
         labelled_weight: float | None = None,
         unknown_threshold: float | None = None,
         gather_statistics: bool = False,
@@ -203,7 +216,7 @@ class Method(LightningModule):
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self.input_shape: tuple[int, ...] | None = None
         trained = self.trained_model(backbone)
-        task_type = task_named(task or (trained.task.name if trained else "multiclass"))
+        task_type = task_named(task or (trained.task.name if trained else self.default_task))
         self.needs.check_task(type(self).__name__, task_type.name)
         task_settings = {
             "loss": loss,
@@ -211,15 +224,26 @@ class Method(LightningModule):
             "balance_classes": balance_classes,
             "standardize_labels": standardize_labels,
         }
+        parts = Parts(
+            backbone=backbone,
+            bottleneck=bottleneck,
+            head=head,
+            num_classes=num_classes,
+            num_features=num_features,
+            image_size=image_size,
+            pretrained=pretrained,
+            frozen_backbone=frozen_backbone,
+            lora_rank=lora_rank,
+            trainable_blocks=trainable_blocks,
+        )
         if trained is not None:
             if trained.task.name != task_type.name:
                 raise UsageError(f"The checkpoint's task is {trained.task.name}. Leave task={task!r} out.")
-            take_over(self, trained, task_settings)
+            take_over(self, trained, parts, task_settings)
         else:
-            parts = Parts(
-                backbone, bottleneck, head, num_classes, num_features, image_size, pretrained, frozen_backbone
-            )
             assemble(self, parts, task_type, task_settings)
+        #: Of the frozen weights as they were built, if checkpoints leave them out.
+        self.frozen_fingerprint = None if save_frozen_weights else frozen_weights.first_fingerprint(self, parts)
         #: The layers that the user has put in eval mode, where they stay.
         self.layers_in_eval_mode = [name for name, layer in self.named_modules() if not layer.training]
         self.is_trained_elsewhere = head == LAST_LINEAR
@@ -245,7 +269,15 @@ class Method(LightningModule):
         self.source_statistics = SourceStatistics(self.encoder, self.head) if is_separate else None
 
         self.terms = build_terms(target_losses or {}, terms or [], self.task.name, gather_statistics)
+        for term in self.terms:
+            term.join(nn.Sequential(self.encoder, self.head))
         self.uses_target = self.uses_target or bool(self.terms)
+        if source_view not in (None, "weak", "strong"):
+            raise UsageError(f"source_view is {source_view!r}. Choose weak or strong.")
+        if views is not None and not (self.needs.views or source_view or any(t.needs_views for t in self.terms)):
+            raise UsageError(f"{type(self).__name__} makes no views. Add source_view or a teacher, or leave them out.")
+        self.views = views or Views()
+        self.source_view = source_view
         self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
         self.gather_statistics = gather_statistics
         self.compile_networks = compile_networks
@@ -342,6 +374,12 @@ class Method(LightningModule):
             step.forget_outputs()
         self.updater.update(loss, networks)
 
+    def climb(self, loss: Tensor, radius: float, *networks: nn.Module) -> None:
+        """Make the next `update` sharpness-aware: it takes its gradient at the weights so far up `loss`."""
+        self.updater.climb(loss, radius, networks)
+        for step in self._waiting:
+            step.forget_passes()
+
     def track(self, name: str, value: Tensor) -> Tensor:
         """Log a scalar under `name`, stop the run if it is not finite, and return it."""
         self.updater.track(name, value)
@@ -375,6 +413,10 @@ class Method(LightningModule):
         for step in self._waiting:
             step.take_pass(network, target, result)
         return result
+
+    def target_views(self, batch: JointBatch) -> tuple[Inputs, Inputs]:
+        """A weak and a strong view of the target. If the batch brings two views, it is those, in that order."""
+        return batch.x_target.chunk(2) if batch.target_views == 2 else self.views(batch.x_target)
 
     def as_source(self) -> AbstractContextManager[None]:
         """A context in which inputs are treated as source data."""
@@ -472,7 +514,11 @@ class Method(LightningModule):
     def classify(self, features: Tensor, corrected: bool = True) -> Tensor:
         """Values or logits for the encoder's features, with any correction for label shift and any "unknown"."""
         _, head = self.inference_networks()
-        logits = self.task.predictions(head(features))
+        return self.completed(features, head(features), corrected)
+
+    def completed(self, features: Tensor, outputs: Tensor, corrected: bool = True) -> Tensor:
+        """The same for outputs that the head has given already."""
+        logits = self.task.predictions(outputs)
         if self.correction is not None and corrected:
             logits = logits * self.correction[0] + self.correction[1]
         if not self.predicts_unknown:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from lightning_da.core.batch import JointBatch
 from lightning_da.errors import UsageError
-from lightning_da.networks.batch_norm import batch_norms
+from lightning_da.networks.batch_norm import batch_norms, norm_layers
 from lightning_da.networks.inputs import sample_shape
 
 
@@ -20,6 +20,10 @@ class Needs(NamedTuple):
         images: Whether it works on pixels or feature maps, and so takes neither vectors nor a frozen backbone.
         float_inputs: Whether it changes or rebuilds its inputs, and so takes neither a dict nor token ids.
         batch_norm: Whether it adapts BatchNorm layers.
+        norm_layers: Whether it trains the scales and shifts of BatchNorm, LayerNorm or GroupNorm.
+        views: Whether it makes weak and strong views, which dicts and token ids need the user's functions for.
+        whole_target: Whether it remembers each target sample, and so reads the whole target where it can.
+        host: Whether its step reads values on the CPU, and so waits for the device.
         float32_weights: Whether it passes float32 through its networks, which `bf16-true` and `16-true` cannot do.
     """
 
@@ -30,6 +34,10 @@ class Needs(NamedTuple):
     float_inputs: bool = False
     batch_norm: bool = False
     float32_weights: bool = False
+    norm_layers: bool = False
+    views: bool = False
+    whole_target: bool = False
+    host: bool = False
 
     def check_task(self, method: str, task: str) -> None:
         if task not in self.tasks:
@@ -41,6 +49,8 @@ class Needs(NamedTuple):
     def check_networks(self, method: str, *networks: nn.Module) -> None:
         if self.batch_norm and not any(layer.training for layer in batch_norms(*networks)):
             raise UsageError(f"{method} adapts BatchNorm layers, and this network trains none.")
+        if self.norm_layers and not norm_layers(*networks):
+            raise UsageError(f"{method} trains BatchNorm, LayerNorm or GroupNorm layers, and this network has none.")
 
     def check_batch(self, method: str, batch: JointBatch) -> None:
         """The batch's inputs are ready for the encoder."""

@@ -64,6 +64,11 @@ def domain_batch(batch: Any, all_views: bool) -> tuple[Inputs, Tensor | None]:
     return torch.cat(list(x)), None if y is None else torch.cat([y] * len(x))
 
 
+def view_count(batch: Any) -> int:
+    x, _ = inputs_and_label(batch)
+    return len(x) if _are_views(x) else 1
+
+
 def inputs_and_label(item: Any) -> tuple[Any, Any]:
     """Split a sample or a batch: `x`, `(x, y, ...)`, `(view, view, y)`, or a dict that may have an entry of labels."""
     if isinstance(item, Mapping):
@@ -95,14 +100,14 @@ def as_inputs(x: Any) -> Inputs:
 def _of_two_domains(source: Any, target: Any) -> JointBatch:
     x_source, y_source = domain_batch(source, all_views=True)
     assert y_source is not None
-    return JointBatch(x_source, y_source, domain_batch(target, all_views=True)[0])
+    return JointBatch(x_source, y_source, domain_batch(target, all_views=True)[0], target_views=view_count(target))
 
 
 def _of_one_domain(batch: Any, role: Role) -> JointBatch:
     x, y = domain_batch(batch, all_views=True)
     nothing = without_rows(x)
     if role == "target" or y is None:
-        return JointBatch(nothing, torch.empty(0, dtype=torch.long), x)
+        return JointBatch(nothing, torch.empty(0, dtype=torch.long), x, target_views=view_count(batch))
     if role == "source":
         return JointBatch(x, y, nothing)
     return JointBatch(nothing, y[:0], nothing, x_labelled=x, y_labelled=y)

@@ -1,18 +1,20 @@
 """The optimizer's parameter groups: one for each network, split further only where rates or decay differ."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from torch import nn
 
 from lightning_da.errors import UsageError
 from lightning_da.networks import Frozen
+from lightning_da.networks.blocks import backbones_in, layers_by_depth
+from lightning_da.networks.partial_training import fixed_parameters
 
 
 def networks_by_parameter(model: nn.Module) -> dict[nn.Parameter, str]:
     """The network of each parameter that may train: its attribute's name, or "backbone"."""
     # Other parameters without gradients are kept, in case the user thaws them later.
     frozen = {p for network in model.modules() if isinstance(network, Frozen) for p in network.parameters()}
+    frozen -= set(fixed_parameters(model))  # A teacher shares these with the encoder.
     return {
         parameter: "backbone" if ".backbone." in path else path.split(".")[0]
         for path, parameter in model.named_parameters()
@@ -43,35 +45,10 @@ def parameter_groups(model: nn.Module, layer_decay: float | None, decay_norms: b
 
 def _depths(model: nn.Module) -> dict[nn.Parameter, int]:
     """For each of the backbone's parameters, how many blocks follow it."""
-    backbones = [network for path, network in model.named_modules() if path.endswith(".backbone")]
     depths = {}
-    for backbone in backbones:
-        for depth, block in enumerate(reversed(_blocks(backbone))):
+    for backbone in backbones_in(model):
+        for depth, block in enumerate(reversed(layers_by_depth(backbone))):
             depths.update(dict.fromkeys(block, depth))
     if not depths:
         raise UsageError("layer_decay lowers the rates of a backbone that trains, and this model has none.")
     return depths
-
-
-def _blocks(backbone: Any) -> list[list[nn.Parameter]]:
-    if not hasattr(backbone, "group_matcher"):
-        return list(_blocks_in_order(backbone))
-    from timm.models import group_parameters  # Slow to import.
-
-    by_layer = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)
-    return [by_layer[layer] for layer in sorted(by_layer)]
-
-
-def _blocks_in_order(network: nn.Module) -> Iterator[list[nn.Parameter]]:
-    """A network's own parameters, and then its parts. Those that hold a list of layers are taken apart too."""
-    if own := list(network.parameters(recurse=False)):
-        yield own
-    for part in network.children():
-        is_stack = isinstance(part, nn.Sequential | nn.ModuleList) and isinstance(
-            network, nn.Sequential | nn.ModuleList
-        )
-        holds_layers = any(isinstance(inner, nn.ModuleList) for inner in part.modules())
-        if holds_layers or (isinstance(part, nn.Sequential) and not is_stack):
-            yield from _blocks_in_order(part)
-        elif parameters := list(part.parameters()):
-            yield parameters

@@ -48,7 +48,7 @@ def rebuild(name: str, stored: dict[str, Any], backbone: nn.Module | None, where
         arguments["backbone"] = backbone
     elif "backbone" not in plain:
         raise UsageError(f"{where} was trained with your own backbone. Pass it in again: load(path, backbone=...).")
-    plain["pretrained"] = False
+    plain["pretrained"] = not plain.get("save_frozen_weights", True)
     return method(**(plain | arguments))
 
 

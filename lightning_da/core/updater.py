@@ -1,7 +1,7 @@
 """The mechanics of manual optimization, so that a method only has to state its updates."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,8 @@ class Updater:
         self._stage_ends: list[int] = []
         self._rates: Rates | None = None
         self._counting_optimizer: Any = None
+        #: Each parameter that `climb` has moved, with its value from before.
+        self._before_climb: list[tuple[nn.Parameter, Tensor]] = []
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_rates": None, "_counting_optimizer": None}
@@ -63,6 +65,10 @@ class Updater:
     @property
     def optimizer(self) -> Optimizer:
         return self.model.trainer.optimizers[0]
+
+    @property
+    def scaler(self) -> torch.amp.GradScaler | None:
+        return getattr(self.model.trainer.precision_plugin, "scaler", None)
 
     @property
     def batches_done(self) -> int:
@@ -139,6 +145,7 @@ class Updater:
         if is_first:
             self.loss = loss.detach()
         if model.trainer.accumulate_grad_batches != 1:  # SWA's last epoch, which only renews BatchNorm's statistics.
+            self._step_back()
             return
         parameters = self._parameters_of(networks)
         if len(self._rates.optimizer.state) < len(self._rates.parameters):  # The user may have thawed some.
@@ -153,6 +160,7 @@ class Updater:
         with _autocast(loss.device.type, is_on=False):
             with no_sync():
                 model.manual_backward(loss if batches == 1 else loss / batches, inputs=parameters)
+            self._step_back()
             self.accumulated = (self.accumulated + 1) % batches
             if self.accumulated:
                 return
@@ -164,6 +172,24 @@ class Updater:
                 else:  # The same step, with scaler and hooks, that Lightning does not count.
                     strategy.optimizer_step(self._rates.optimizer, lambda: None)
 
+    def climb(self, loss: Tensor, radius: float, networks: Sequence[nn.Module]) -> None:
+        """Move the weights so far up this rank's gradient, until the next update has taken its own there."""
+        parameters = self._parameters_of(networks)
+        with _autocast(loss.device.type, is_on=False):
+            scaled = loss if self.scaler is None else self.scaler.scale(loss)
+            gradients = torch.autograd.grad(scaled, parameters, materialize_grads=True)
+        length = nn.utils.get_total_norm(gradients).clamp(min=1e-12)
+        with torch.no_grad():
+            self._before_climb = [(parameter, parameter.clone()) for parameter in parameters]
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter += (radius / length * gradient).nan_to_num_(0.0)  # fp16 may have overflowed.
+
+    @torch.no_grad()
+    def _step_back(self) -> None:
+        for parameter, before in self._before_climb:
+            parameter.copy_(before)
+        self._before_climb = []
+
     def track(self, name: str, value: Tensor) -> None:
         self.history.record(name, value, self._step)
 
@@ -171,9 +197,8 @@ class Updater:
         if not self.recipe.max_grad_norm or self._is_clipped:
             return
         self._is_clipped = True
-        scaler = getattr(self.model.trainer.precision_plugin, "scaler", None)
-        if scaler is not None and optimizer.defaults.get("fused"):  # Lightning leaves these gradients scaled.
-            scaler.unscale_(optimizer)
+        if self.scaler is not None and optimizer.defaults.get("fused"):  # Lightning leaves these gradients scaled.
+            self.scaler.unscale_(optimizer)
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         nn.utils.clip_grad_norm_(parameters, self.recipe.max_grad_norm)
 
@@ -193,13 +218,7 @@ class Updater:
         candidates = self._rates.parameters
         if networks:
             candidates = {p: None for network in networks for p in network.parameters() if p in self._rates.parameters}
-        parameters = [parameter for parameter in candidates if parameter.requires_grad]
-        if not parameters:
-            raise UsageError(
-                f"{type(self.model).__name__} has an update with nothing to train. "
-                "Give it a bottleneck, and give that to the optimizer."
-            )
-        return parameters
+        return trainable_parameters(self.model, candidates)
 
     def _advance_stages(self) -> None:
         while self.stage + 1 < len(self._stage_ends) and self._step >= self._stage_ends[self.stage]:
@@ -220,6 +239,16 @@ class Updater:
         rates = {f"lr/{group.get('name', position)}": group["lr"] for position, group in groups}
         for logger in self.model.loggers:
             logger.log_metrics(means | rates, step=self._step)
+
+
+def trainable_parameters(model: "Method", candidates: Iterable[nn.Parameter]) -> list[nn.Parameter]:
+    parameters = [parameter for parameter in candidates if parameter.requires_grad]
+    if not parameters:
+        raise UsageError(
+            f"{type(model).__name__} has an update with nothing to train. "
+            "Give it a bottleneck, and give that to the optimizer."
+        )
+    return parameters
 
 
 def cannot_accumulate(model: "Method") -> UsageError:

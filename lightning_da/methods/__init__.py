@@ -1,5 +1,7 @@
 """One file per paper."""
 
+from lightning_da.methods.aad import AaD
+from lightning_da.methods.adabn import AdaBN
 from lightning_da.methods.adda import ADDA
 from lightning_da.methods.adversarial_augmentation import AdversarialAugmentation
 from lightning_da.methods.afn import AFN
@@ -10,10 +12,13 @@ from lightning_da.methods.coda import CoDA
 from lightning_da.methods.coral import CORAL
 from lightning_da.methods.dan import DAN
 from lightning_da.methods.dann import DANN
+from lightning_da.methods.daregram import DAREGRAM
 from lightning_da.methods.ddc import DDC
+from lightning_da.methods.deepjdot import DeepJDOT
 from lightning_da.methods.dsan import CMMD, DSAN
 from lightning_da.methods.dsn import DSN
 from lightning_da.methods.fine_tune import FineTune
+from lightning_da.methods.fixmatch import AdaMatch, FixMatch
 from lightning_da.methods.hda import HDA
 from lightning_da.methods.iwan import IWAN
 from lightning_da.methods.jan import JAN
@@ -21,15 +26,18 @@ from lightning_da.methods.mada import MADA
 from lightning_da.methods.mcc import MCC
 from lightning_da.methods.mcd import MCD
 from lightning_da.methods.mdd import MDD
+from lightning_da.methods.mic import MIC
 from lightning_da.methods.mixstyle import MixStyle
 from lightning_da.methods.mstn import MSTN
 from lightning_da.methods.multi_source import GroupDRO, MultiCORAL, MultiDANN
 from lightning_da.methods.ovanet import OVANet
 from lightning_da.methods.pada import PADA
 from lightning_da.methods.randconv import RandConv
-from lightning_da.methods.source_free import AdaBN, Tent
+from lightning_da.methods.sar import SAR
+from lightning_da.methods.shot import SHOT
 from lightning_da.methods.source_only import ERM, SourceOnly
 from lightning_da.methods.swd import SWD
+from lightning_da.methods.tent import Tent
 from lightning_da.methods.toalign import ToAlign
 from lightning_da.methods.uan import UAN
 from lightning_da.methods.vada import DIRTT, VADA
@@ -45,6 +53,7 @@ __all__ = [
     "CORAL",
     "DAN",
     "DANN",
+    "DAREGRAM",
     "DDC",
     "DIRTT",
     "DSAN",
@@ -57,18 +66,25 @@ __all__ = [
     "MCC",
     "MCD",
     "MDD",
+    "MIC",
     "MSTN",
     "PADA",
+    "SAR",
+    "SHOT",
     "SWD",
     "UAN",
     "VADA",
     "WDAN",
     "WDGRL",
+    "AaD",
     "AdaBN",
+    "AdaMatch",
     "AdversarialAugmentation",
     "ClosedForm",
     "CoDA",
+    "DeepJDOT",
     "FineTune",
+    "FixMatch",
     "GroupDRO",
     "MixStyle",
     "MultiCORAL",

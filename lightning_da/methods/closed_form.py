@@ -43,6 +43,9 @@ _OF_GRADIENT_STEPS: dict[str, tuple[Any, ...]] = {
     "loss": (None,),
     "label_smoothing": (0.0,),
     "balance_classes": (False,),
+    "source_view": (None,),
+    "lora_rank": (None,),
+    "trainable_blocks": (None,),
 }
 
 

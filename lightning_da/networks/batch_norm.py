@@ -17,6 +17,13 @@ def batch_norms(*networks: nn.Module) -> list[Any]:
     return [layer for network in networks for layer in network.modules() if isinstance(layer, BatchNorm)]
 
 
+def norm_layers(*networks: nn.Module) -> list[nn.Module]:
+    """The normalisation layers that have a scale or a shift to train."""
+    kinds = (BatchNorm, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.instancenorm._InstanceNorm)
+    layers = (layer for network in networks for layer in network.modules() if isinstance(layer, kinds))
+    return [layer for layer in layers if list(layer.parameters())]
+
+
 def _running_statistics(networks: tuple[nn.Module, ...]) -> list[Tensor]:
     buffers = (buffer for layer in batch_norms(*networks) for buffer in (layer.running_mean, layer.running_var))
     return [buffer for buffer in buffers if isinstance(buffer, Tensor)]

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from copy import deepcopy
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from lightning_da.networks.inputs import Inputs, backbone_features
+from lightning_da.networks.partial_training import copy_sharing_fixed
 
 
 @contextmanager
@@ -49,7 +49,7 @@ class Snapshot(Frozen):
     """A frozen copy of a network, such as a teacher, which `take` brings up to date."""
 
     def __init__(self, network: nn.Module) -> None:
-        super().__init__(deepcopy(network))
+        super().__init__(copy_sharing_fixed(network))
         # A lazy layer's copy gets its size when the original does.
         for layer, copy in zip(network.modules(), self.network.modules(), strict=True):
             if any(map(nn.parameter.is_lazy, layer.parameters(recurse=False))):
@@ -63,10 +63,12 @@ class Snapshot(Frozen):
         self.network.load_state_dict(network.state_dict())
 
     @torch.no_grad()
-    def follow(self, network: nn.Module, decay: float) -> None:
+    def follow(self, network: nn.Module, decay: float | Tensor) -> None:
         """Move an exponential average of the parameters towards the network's, and copy its buffers."""
+        rate = 1 - decay
         for average, parameter in zip(self.network.parameters(), network.parameters(), strict=True):
-            average.lerp_(parameter, 1 - decay)
+            if average is not parameter:
+                average.lerp_(parameter, rate)
         for copy, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
             copy.copy_(buffer)
 

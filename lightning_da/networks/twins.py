@@ -1,17 +1,18 @@
 """Two models side by side that act as one encoder and one head, as Co-DA needs."""
 
 import math
-from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
+
+from lightning_da.networks.partial_training import copy_sharing_fixed
 
 
 class TwinEncoder(nn.ModuleList):
     """An encoder and a copy that starts afresh, except for the parts in `keep`. Their features are concatenated."""
 
     def __init__(self, encoder: nn.Module, keep: nn.Module | None = None) -> None:
-        super().__init__([encoder, deepcopy(encoder)])
+        super().__init__([encoder, copy_sharing_fixed(encoder)])
         kept = set(keep.modules()) if keep else set()
         for original, copy in zip(encoder.modules(), self[1].modules(), strict=True):
             if original not in kept and hasattr(copy, "reset_parameters"):

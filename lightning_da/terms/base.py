@@ -32,6 +32,14 @@ class Step(Protocol):
     def target_outputs(self) -> Tensor:
         """The head's outputs for the target."""
 
+    @property
+    def target_views(self) -> tuple[Inputs, Inputs]:
+        """A weak and a strong view of the target's inputs."""
+
+    @property
+    def network(self) -> nn.Module:
+        """The encoder and the head."""
+
     def predict(self, x: Inputs) -> Tensor:
         """The head's outputs for other target inputs. BatchNorm's running statistics stay as they are."""
 
@@ -51,12 +59,17 @@ class Term(nn.Module):
     tasks: ClassVar[tuple[str, ...]] = ALL_TASKS
     #: Whether it passes float32 through the network, which `bf16-true` and `16-true` cannot do.
     needs_float32_weights: ClassVar[bool] = False
+    #: Whether it reads the step's `target_views`.
+    needs_views: ClassVar[bool] = False
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
         self.weight = weight
         self.gather = False
         self.logs: dict[str, Tensor] = {}
+
+    def join(self, network: nn.Module) -> None:
+        """Called once with the encoder and the head of the method that the term joins."""
 
     def on_step(self, step: Step) -> Tensor:
         """The weighted loss for a step of the method that the term has joined."""

@@ -21,6 +21,7 @@ from lightning_da.files.writing import written_together
 from lightning_da.loading import load
 from lightning_da.networks import evaluating
 from lightning_da.networks.inputs import Fields, map_tensors
+from lightning_da.networks.partial_training import adapters_merged
 
 METADATA = "lightning_da"
 
@@ -69,6 +70,7 @@ def export(
         written_together(path.parent) as scratch,  # Past 2 GB, ONNX keeps the weights in a second file.
         warnings.catch_warnings(action="ignore"),  # They are about torch's own internals.
         torch.no_grad(),
+        adapters_merged(model),
         evaluating(model),
     ):
         program = torch.export.export(_Inference(model, x), (x,), dynamic_shapes=free_batch)

@@ -9,7 +9,12 @@ from lightning_da.networks import BUILT_IN
 
 def resolved_defaults(method: type[Method], arguments: dict[str, Any], has_own_optimizer: bool) -> dict[str, Any]:
     """Nothing is downloaded or read. Giving these values trains the same model as leaving them out."""
-    stand_ins: dict[str, Any] = {"pretrained": False, "num_classes": 2, "class_names": None}
+    stand_ins: dict[str, Any] = {
+        "pretrained": False,
+        "num_classes": 2,
+        "class_names": None,
+        "save_frozen_weights": True,
+    }
     model = method(**arguments | stand_ins)
     values: dict[str, Any] = {"task": model.task.name}
     if model.trains_on_whole_sets:
@@ -25,7 +30,8 @@ def resolved_defaults(method: type[Method], arguments: dict[str, Any], has_own_o
     if isinstance(arguments["optimizer"], str) and not has_own_optimizer:
         recipe = model.updater.recipe
         recipe.backbone_lr_scale = None
-        recipe.suit_backbone(is_pretrained=arguments["pretrained"] and backbone not in BUILT_IN)
+        is_pretrained = arguments["pretrained"] and backbone not in BUILT_IN
+        recipe.suit_backbone(is_pretrained and arguments["lora_rank"] is None)
         values |= {
             "lr": recipe.base_lr,
             "backbone_lr_scale": recipe.backbone_lr_scale,

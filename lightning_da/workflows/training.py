@@ -197,6 +197,9 @@ class AdaptationCLI(LightningCLI):
         if not checkpoint and is_trained:
             return method(**arguments)
         if not checkpoint:
+            stated_task = getattr(self.datamodule, "stated_task", None)
+            if method.default_task != "multiclass" and not stated_task:
+                arguments["task"] = arguments.get("task") or method.default_task
             num_classes = self._number_of_outputs(arguments)
             return method(num_classes=num_classes, **arguments)
         # What the command line leaves at its default comes from the checkpoint.

@@ -59,7 +59,9 @@ def plain_options(method):
     """For a model whose DataModule says nothing, and that has no BatchNorm unless it must."""
     if method.needs.several_sources:
         return {"num_domains": 2}
-    return {"bottleneck": "fc16 bn"} if method.needs.batch_norm else {}
+    return (
+        {"bottleneck": "fc16 bn"} if method.needs.batch_norm or method.needs.norm_layers else toys.as_classifier(method)
+    )
 
 
 def loader_for(method, batches):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset
 
-from lightning_da import AFN, CORAL, DANN, IWAN, PADA, UAN, AdaBN, OVANet, SourceOnly, Tent
+from lightning_da import AFN, CORAL, DANN, IWAN, PADA, SAR, UAN, AdaBN, OVANet, SourceOnly, Tent
 from lightning_da.datamodules import DomainDataModule
 from tests.toys import METHODS, trainer
 
@@ -29,7 +29,7 @@ def trained(method, shift="pushed", classes=3, of=3, lr=0.02, bottleneck="fc32 r
     torch.manual_seed(0)
     data = DomainDataModule(domain(None, of, of), domain(shift, classes, of), batch_size=32)
     # By default without BatchNorm, which would undo these shifts by itself.
-    model = method(backbone="mlp", num_classes=of, bottleneck=bottleneck, head="", lr=lr, **options)
+    model = method(backbone="mlp", num_classes=of, bottleneck=bottleneck, head="", lr=lr, task="multiclass", **options)
     runner = trainer(max_steps=400, limit_val_batches=0)
     runner.fit(model, data)
     return model, runner.test(model, data, verbose=False)[0]["test/target_accuracy"]
@@ -37,7 +37,7 @@ def trained(method, shift="pushed", classes=3, of=3, lr=0.02, bottleneck="fc32 r
 
 # CORAL cannot see a shift of the mean. AFN's term aligns nothing, so it runs with its paper's BatchNorm per domain.
 OWN_SHIFTS = {CORAL: {"shift": "stretched", "lr": 0.002}, AFN: {"lr": 0.001, "bottleneck": "fc32 bn relu l2drop"}}
-OWN_SHIFTS |= {method: {"bottleneck": "fc32 bn relu"} for method in (AdaBN, Tent)}
+OWN_SHIFTS |= {method: {"bottleneck": "fc32 bn relu"} for method in (AdaBN, Tent, SAR)}
 
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method.uses_target and not method.predicts_unknown])

@@ -24,7 +24,7 @@ from tests.methods.needs import (
     plain_options,
     small_for,
 )
-from tests.toys import METHODS, TwoInputs, assert_same_state, in_two, trainer
+from tests.toys import METHODS, TwoInputs, as_classifier, assert_same_state, in_two, trainer
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -151,18 +151,19 @@ def test_other_inputs_and_unequal_domains(method, backbone, inputs):
 
 
 def test_cached_features_train_as_the_frozen_backbone_does(method):
-    def train(source):
+    def train(is_cached):
         torch.manual_seed(0)
         model = small_for(method, backbone=backbone_for(method), frozen_backbone=True, **plain_options(method))
-        trainer(max_steps=4, limit_val_batches=0).fit(model, source)
+        if not is_cached:
+            model.feature_extractor = lambda: None
+        trainer(max_steps=4, limit_val_batches=0).fit(model, data_for(method))
         return model
 
     if method.needs.images:
         with pytest.raises(UsageError, match="frozen"):
-            train(data_for(method))
+            train(is_cached=True)
         return
-    raw_batches = DataLoader(list(data_for(method).train_dataloader()), batch_size=None, collate_fn=lambda batch: batch)
-    assert_same_state(train(data_for(method)), train(raw_batches), rtol=1e-3, atol=1e-4)
+    assert_same_state(train(is_cached=True), train(is_cached=False), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("task", ["regression", "multilabel"])
@@ -211,7 +212,9 @@ def test_dict_inputs_train_as_one_tensor_does(method):
 
     def train(backbone, data, **options):
         torch.manual_seed(0)
-        model = method(backbone=backbone(), num_classes=3, bottleneck="fc16 bn relu", head="", **options)
+        model = method(
+            backbone=backbone(), num_classes=3, bottleneck="fc16 bn relu", head="", **options, **as_classifier(method)
+        )
         runner = trainer(max_steps=4)
         runner.fit(model, data)
         runner.save_checkpoint("model.ckpt")
@@ -222,10 +225,11 @@ def test_dict_inputs_train_as_one_tensor_does(method):
         for role, sets in data_for(method).parts.items()
         if sets
     }
-    if method.needs.float_inputs:
+    needs_floats = method.needs.float_inputs or method.needs.views
+    if needs_floats:
         with pytest.raises(UsageError, match="frozen_backbone=True"):
             train(TwoInputs, data_for(method, **dicts))
-    frozen = {"frozen_backbone": method.needs.float_inputs}
+    frozen = {"frozen_backbone": needs_floats}
     x = blobs_for(method, 5).tensors[0]
     expected = train(lambda: backbone_for(method), data_for(method), **frozen)(x)
     torch.testing.assert_close(train(TwoInputs, data_for(method, **dicts), **frozen)(in_two(x)), expected)

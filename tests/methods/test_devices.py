@@ -33,6 +33,7 @@ def step_on_meta(method, monkeypatch, **options):
     batch, autocast, updates = next(iter(data.train_dataloader())).to(torch.device("meta")), torch.autocast, []
     monkeypatch.setattr(torch, "autocast", lambda device, *args, **kwargs: autocast("cpu", *args, **kwargs))
     monkeypatch.setattr(Updater, "update", lambda _, loss, networks: updates.append(loss.backward(retain_graph=True)))
+    monkeypatch.setattr(data, "whole_target", lambda: None)
     model.to("meta")
     # Some renew their state at intervals.
     for stage, step in product(range(len(model.stage_boundaries) + 1), (0, 1, 124)):
@@ -43,13 +44,13 @@ def step_on_meta(method, monkeypatch, **options):
         assert len(updates) > before
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method for method in METHODS if not method.needs.host])
 def test_no_step_waits_for_the_device_or_leaves_it(method, monkeypatch):
     step_on_meta(method, monkeypatch)
 
 
 def test_nor_do_the_target_losses(monkeypatch):
-    step_on_meta(DANN, monkeypatch, target_losses={"entropy": 1, "mcc": 1, "vat": 1})
+    step_on_meta(DANN, monkeypatch, target_losses={"entropy": 1, "mcc": 1, "teacher": 1, "vat": 1})
 
 
 @pytest.mark.parametrize(
