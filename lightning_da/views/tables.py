@@ -3,25 +3,19 @@
 import torch
 from torch import Tensor
 
-from lightning_da.losses import full_precision
-
-_NOISE = 0.1
 _SWAPPED = 0.3
 
 
-@full_precision
 def weak(x: Tensor) -> Tensor:
-    """Noise of a tenth of each column's deviation."""
-    return x + _NOISE * x.std(0, correction=0) * torch.randn_like(x)
+    """The rows themselves. No small change is harmless for every table."""
+    return x
 
 
-@full_precision
 def strong(x: Tensor) -> Tensor:
-    """Some values come from other rows, as in SCARF (Bahri et al., ICLR 2022), so that each stays a possible one."""
-    donors = torch.randint(len(x), x.shape, device=x.device)
-    return weak(torch.where(torch.rand_like(x) < _SWAPPED, x.gather(0, donors), x))
+    """Some values come from another row, after SCARF (Bahri et al., ICLR 2022), so that each stays a possible one."""
+    donors = x[torch.randperm(len(x), device=x.device)]
+    return torch.where(torch.rand_like(x, dtype=torch.float32) < _SWAPPED, donors, x)
 
 
-@full_precision
 def masked(x: Tensor, ratio: float, grid: int) -> Tensor:
-    return x * (torch.rand_like(x) >= ratio)
+    return x * (torch.rand_like(x, dtype=torch.float32) >= ratio)
