@@ -120,7 +120,7 @@ def _parser(has_classes: bool = False) -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=int, default=0)
     demo.add_argument("--out", type=Path, default=Path("demo.png"), help="the picture (default: demo.png)")
 
-    compare = commands.add_parser("compare", help="run methods × tasks × seeds into one table")
+    compare = commands.add_parser("compare", help="compare methods or tune options, with or without target labels")
     compare.add_argument("plan", help="a YAML file, or the name of a shipped one")
     compare.add_argument("--out", type=Path, help="the folder for the results (default: runs/<name of the plan>)")
     compare.add_argument("--root", help="the folder with the data, in place of the plan's")

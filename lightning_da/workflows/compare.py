@@ -1,178 +1,171 @@
-"""Runs a plan's methods × tasks × seeds, and records each run."""
+"""Runs a plan's methods × tasks × seeds, records each run, and keeps the winners."""
 
 import gc
-import platform
-import time
-from collections import defaultdict
-from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import torch
 from filelock import Timeout
-from lightning import Callback, LightningDataModule, Trainer
-from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from lightning_da import configs
-from lightning_da.callbacks import SELECTION_SCORES, LabelFreeScores
-from lightning_da.datamodules import DomainDataModule
+from lightning_da.callbacks import SELECTION_SCORES
 from lightning_da.errors import UsageError
-from lightning_da.workflows.environment import QUIET, prepare_process, without_routine_messages
+from lightning_da.workflows.data_digests import DataDigests
+from lightning_da.workflows.environment import prepare_process, without_routine_messages
 from lightning_da.workflows.plan import METRICS, Plan, Run
-from lightning_da.workflows.results import Record, Results, accuracy, comparison_table, formatted
-from lightning_da.workflows.training import run_cli
-
-# A run keeps to one device. Several `compare` processes on one folder share the runs between them.
-_ALONE = ["--trainer.devices=1", *(f"--trainer.{name}=false" for name in QUIET)]
-_METRICS = list(dict.fromkeys(name for names in METRICS.values() for name in names))
-_SCORES = (*SELECTION_SCORES, "source_macro_f1", "source_r2")
-_RECORDED = {f"val/{name}": name for name in (*_SCORES, "a_distance")}
-_RECORDED |= {f"val/target_test_oracle_{name}": f"test_{name}" for name in _METRICS}
+from lightning_da.workflows.ranking import Standing, is_finished, last_value, leader, rank
+from lightning_da.workflows.ranking_report import ranking_note, ranking_report
+from lightning_da.workflows.results import Record, Results, accuracy, comparison_table, formatted, has_diverged
+from lightning_da.workflows.single_run import SCORES, attempt
+from lightning_da.workflows.winners import Podium
 
 
-class _History(Callback):
-    """The scores and the test accuracy at each validation. Any rule of selection can be replayed on them."""
+class Comparison:
+    """A plan and the folder of its results, which other processes may be working on too."""
 
-    def __init__(self) -> None:
-        self.series: dict[str, list[float]] = defaultdict(list)
+    def __init__(self, plan: Plan, out: Path) -> None:
+        if plan.select not in SCORES:
+            raise UsageError(f"select is {plan.select!r}. Choose from {', '.join(SELECTION_SCORES)}.")
+        self.plan = plan
+        self._digests = DataDigests(plan.kind, out)
+        self.results = Results(out, self._digests)
 
-    def on_validation_end(self, trainer: Trainer, model: Any) -> None:
-        if not trainer.sanity_checking:
-            self.series["step"].append(trainer.global_step)
-            for logged, name in _RECORDED.items():
-                if logged in trainer.callback_metrics:
-                    self.series[name].append(float(f"{trainer.callback_metrics[logged]:.5g}"))
+    def run(self) -> list[Run]:
+        """Do the runs that the folder does not have yet, and return those that failed."""
+        self.results.path.parent.mkdir(parents=True, exist_ok=True)
+        runs = self.plan.runs()
+        failed = []
+        done = self._done()
+        for number, run in enumerate(runs, 1):
+            if run.key in done:
+                continue
+            try:
+                with self.results.lock(run.key).acquire(timeout=0):
+                    if run.key in (done := self._done()):
+                        continue
+                    record = self._train(run)
+            except Timeout:  # Another process has this one.
+                continue
+            gc.collect()  # A model and its trainer refer to each other, so their memory would pile up.
+            if not self._is_result(record):
+                failed.append(run)
+            outcome = _outcome(record, self.plan)
+            print(f"[{number}/{len(runs)}] {run.method}, {run.task}, seed {run.seed}: {outcome}", flush=True)
+        for task in self.plan.tasks:
+            self._crown(task)
+        return failed
 
+    def report(self) -> str:
+        """A ranking for each task that is searched or has no labels, and one table of the other tasks."""
+        plan = self.plan
+        records = self.results.current(plan)
+        ranked = [task for task in plan.tasks if self._is_ranked(task, records)]
+        scored = [task for task in plan.tasks if task not in ranked]
+        parts = []
+        if scored:
+            unit = "" if plan.metric in METRICS["regression"] else " in percent"
+            parts.append(comparison_table(plan, self.results, scored))
+            parts.append(
+                f"Target {plan.metric}{unit}, mean ± standard deviation over seeds. Tasks and Last use the last "
+                "checkpoint. Oracle picks it with the target's labels, which real use cannot."
+            )
+        for task in ranked:
+            best = self._leader(task, records)
+            slot = Podium(plan, self.results, task).winner
+            is_kept = best is not None and slot.holds_one_of(best.records)
+            parts.append(ranking_report(plan, records, task, slot.checkpoint if is_kept else None))
+        if ranked:
+            parts.append(ranking_note(plan))
+        if outdated := self._count_outdated(records):
+            parts.append(f"The data has changed since {outdated} runs were recorded, so those are left out.")
+        if any(records.get(run.key, {}).get("data") and self._digests(run) is None for run in plan.runs()):
+            parts.append("Some data files are missing or unreadable, so their runs are shown as they were recorded.")
+        return "\n\n".join(parts)
 
-class _ScoresWherePossible(LabelFreeScores):
-    """A user's own DataModule need not validate on the target. The label-free column is then empty."""
+    def _train(self, run: Run) -> Record:
+        """Record a run, and keep its checkpoint if that gives its row the lead."""
+        self._digests(run)  # Beforehand, so that a file that is edited meanwhile counts as changed next time.
+        record, trainer = attempt(run)
+        record["data"] = self._digests.after(run)
+        podium = Podium(self.plan, self.results, run.task)
+        with podium.lock:
+            self.results.add(record)
+            records = self.results.current(self.plan)
+            best = self._leader(run.task, records)
+            if trainer and best and best.method == run.method:
+                podium.leader.save(trainer, record)
+        return record
 
-    def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
-        if "target" in self._loader_names:
-            super().on_validation_epoch_end(trainer, model)
+    def _crown(self, task: str) -> None:
+        """Once a task has all its runs, leave the winner's checkpoint and no other."""
+        podium = Podium(self.plan, self.results, task)
+        with podium.lock:
+            records = self.results.current(self.plan)
+            if not is_finished(self.plan, records, task):  # The process that finishes it does this.
+                return
+            best = self._leader(task, records)
+            if best and podium.leader.holds_one_of(best.records):
+                podium.leader.move_to(podium.winner)
+            elif best and not podium.winner.holds_one_of(best.records):
+                self._train_again(best, task, podium)
+            podium.leader.clear()
 
+    def _train_again(self, best: Standing, task: str, podium: Podium) -> None:
+        """A row can come to lead after its checkpoint was let go, as when `select` changes or a better row is cut."""
+        run = [run for run in self.plan.runs() if (run.method, run.task) == (best.method, task)][-1]
+        record, trainer = attempt(run)
+        gc.collect()
+        if trainer is None:
+            raise UsageError(
+                f"The winner of {task}, {run.method}, has no checkpoint, and training it again failed: "
+                f"{record['error']} `--table` prints the ranking."
+            )
+        podium.winner.save(trainer, best.records[-1] | {"method": run.method, "task": task})
+        print(
+            f"Trained {run.method}, {task}, seed {run.seed} again for its checkpoint: {self.plan.select} "
+            f"{last_value(record, self.plan.select):.3f}, recorded as {best.scores[-1]:.3f}",
+            flush=True,
+        )
 
-def compare(plan: Plan, out: Path) -> list[Run]:
-    """Do the runs that `out` does not have yet, and return those that failed."""
-    if plan.select not in _SCORES:
-        raise UsageError(f"select is {plan.select!r}. Choose from {', '.join(SELECTION_SCORES)}.")
-    out.mkdir(parents=True, exist_ok=True)
-    results, runs, failed = Results(out), plan.runs(), []
-    done = _done(results)
-    for number, run in enumerate(runs, 1):
-        if run.key in done:
-            continue
-        try:
-            with results.lock(run.key).acquire(timeout=0):
-                if run.key in (done := _done(results)):
-                    continue
-                record = _attempt(run)
-                results.add(record)
-        except Timeout:  # Another process has this one.
-            continue
-        gc.collect()  # A model and its trainer refer to each other, so their memory would pile up.
-        if "error" in record:
-            failed.append(run)
-            outcome = f"failed: {record['error']}"
-        else:
-            last = accuracy(record, "last", plan.metric)
-            unit = f" {plan.metric}" if plan.metric in METRICS["regression"] else "%"
-            score = "no labels" if last is None else formatted(last, plan.metric) + unit
-            outcome = f"{score} in {record['seconds']} s"
-        print(f"[{number}/{len(runs)}] {run.method}, {run.task}, seed {run.seed}: {outcome}", flush=True)
-    return failed
+    def _leader(self, task: str, records: dict[str, Record]) -> Standing | None:
+        return leader(self.plan, rank(self.plan, records, task)) if self._is_ranked(task, records) else None
+
+    def _is_ranked(self, task: str, records: dict[str, Record]) -> bool:
+        own = [records.get(run.key, {}) for run in self.plan.runs() if run.task == task]
+        names = {name for record in own for name in record.get("history", ())}
+        is_unlabelled = bool(names) and not any(name.startswith("test_") for name in names)
+        return self.plan.is_search or is_unlabelled
+
+    def _is_result(self, record: Record) -> bool:
+        """That a setting diverges is what a search is there to find out."""
+        return "history" in record or (self.plan.is_search and has_diverged(record))
+
+    def _done(self) -> set[str]:
+        return {key for key, record in self.results.current(self.plan).items() if self._is_result(record)}
+
+    def _count_outdated(self, records: dict[str, Record]) -> int:
+        recorded = self.results.read()
+        return sum("history" in recorded.get(run.key, {}) and run.key not in records for run in self.plan.runs())
 
 
 def run_command(name: str, out: Path | None, root: str | None, only_table: bool) -> None:
     prepare_process()
     path = configs.find(name)
-    plan, out = Plan.read(path, root), out or Path("runs", path.stem)
+    comparison = Comparison(Plan.read(path, root), out or Path("runs", path.stem))
     with without_routine_messages():
-        failed = [] if only_table else compare(plan, out)
-    print(f"\n{comparison_table(plan, Results(out))}\n")
-    unit = "" if plan.metric in METRICS["regression"] else " in percent"
-    print(
-        f"Target {plan.metric}{unit}, mean ± standard deviation over seeds. Tasks and Last use the last "
-        "checkpoint. Oracle picks it with the target's labels, which real use cannot."
-    )
+        failed = [] if only_table else comparison.run()
+    print(f"\n{comparison.report()}")
     if failed:
         raise UsageError(
-            f"{len(failed)} runs failed, as recorded in {Results(out).path}. The same command retries them."
+            f"{len(failed)} runs failed, as recorded in {comparison.results.path}. The same command retries them."
         )
 
 
-def _done(results: Results) -> set[str]:
-    return {key for key, record in results.read().items() if "error" not in record}
-
-
-def _attempt(run: Run) -> Record:
-    record = {"key": run.key, "method": run.method, "task": run.task, "seed": run.seed}
-    try:
-        return record | _train(run)
-    except Exception as error:  # One method that diverges or runs out of memory must not cost the others.
-        return record | {"error": f"{type(error).__name__}: {' '.join(str(error).split())}"}
-
-
-def _train(run: Run) -> Record:
-    started = time.perf_counter()
-    history = _History()
-    callbacks = {"callbacks": [_ScoresWherePossible(), history]}
-    cli = run_cli([*run.arguments, *_ALONE], None, trainer_defaults=callbacks, save_config_callback=None)
-    trainer = cli.trainer
-    data = cli.datamodule
-    if isinstance(data, DomainDataModule):
-        data.validate_on_test = True
-    else:
-        _validate_on_test(data)
-    trainer.fit(cli.model, data)
-    if history.series["step"][-1:] != [trainer.global_step]:
-        trainer.validate(cli.model, data, verbose=False)
-    device = trainer.strategy.root_device
-    return {
-        "seconds": round(time.perf_counter() - started, 1),
-        "history": dict(history.series),
-        "config": {
-            "model": _without_none(cli.config.model.as_dict()),
-            "data": _without_none(cli.config.data.as_dict()),
-            "trainer": {"max_steps": trainer.global_step, "precision": trainer.precision},
-            "seed_everything": run.seed,
-        },
-        "versions": {name: version(name) for name in ("lightning-da", "torch", "lightning", "timm")},
-        "device": torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else f"{platform.machine()} {device.type}, {torch.get_num_threads()} threads",
-    }
-
-
-def _validate_on_test(data: LightningDataModule) -> None:
-    """Make a user's own DataModule add its test loader to each validation, as ours do."""
-    if not is_overridden("test_dataloader", data):
-        raise UsageError(f"{type(data).__name__} needs a test_dataloader with the labelled target, for the table.")
-    own_validation = data.val_dataloader if is_overridden("val_dataloader", data) else dict
-    own_setup = data.setup
-
-    def setup(stage: str) -> None:
-        own_setup(stage)
-        own_setup("test")
-
-    def val_dataloader() -> dict[str, Any]:
-        test = _by_name(data.test_dataloader(), "target")
-        if len(test) > 1 and "target" not in test:
-            raise UsageError(f'{type(data).__name__} has several test loaders. Put them in a dict, with one "target".')
-        return _by_name(own_validation(), "validation") | {"target_test": test.get("target", next(iter(test.values())))}
-
-    data.setup = setup  # type: ignore[method-assign]
-    data.val_dataloader = val_dataloader  # type: ignore[method-assign]
-
-
-def _by_name(loaders: Any, name: str) -> dict[str, Any]:
-    if isinstance(loaders, list | tuple):
-        return {f"{name}_{position}": loader for position, loader in enumerate(loaders)}
-    return dict(loaders) if isinstance(loaders, Mapping) else {name: loaders}
-
-
-def _without_none(settings: Any) -> Any:
-    if not isinstance(settings, dict):
-        return settings
-    return {key: _without_none(value) for key, value in settings.items() if value is not None}
+def _outcome(record: Record, plan: Plan) -> str:
+    if "error" in record:
+        return "diverged" if plan.is_search and has_diverged(record) else f"failed: {record['error']}"
+    on_target = accuracy(record, "last", plan.metric)
+    if on_target is not None and not plan.is_search:
+        unit = f" {plan.metric}" if plan.metric in METRICS["regression"] else "%"
+        return f"{formatted(on_target, plan.metric)}{unit} in {record['seconds']} s"
+    score = last_value(record, plan.select)
+    shown = f"no {plan.select}" if score is None else f"{plan.select} {score:.3f}"
+    return f"{shown} in {record['seconds']} s"

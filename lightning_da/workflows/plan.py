@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ import yaml
 
 from lightning_da import configs
 from lightning_da.errors import UsageError, some
+from lightning_da.workflows.search import name_of, settings_of
 
 BASELINE = "SourceOnly"
 #: What a table can show for each task, with the default first.
@@ -19,16 +21,24 @@ METRICS = {
     "multilabel": ("macro_f1", "micro_f1", "mean_average_precision", "accuracy"),
     "regression": ("rmse", "mae", "r2"),
 }
+_SOURCE_SCORES = {"multiclass": "source_accuracy", "multilabel": "source_macro_f1", "regression": "source_r2"}
+# Scores can be compared only on the same target and task, and seeds are averaged over.
+_UNSEARCHABLE = ("seed_everything", "data.target", "data.target_test", "data.root", "data.task", "model.task", "config")
 
 
 class Run(NamedTuple):
-    """One training run. Its `key` changes whenever its settings do."""
+    """One training run. Its `key` changes whenever its settings do.
+
+    `key_without_root` is the same wherever the data lies, and `data_arguments` build its DataModule alone.
+    """
 
     method: str
     task: str
     seed: int
     arguments: list[str]
     key: str
+    key_without_root: str
+    data_arguments: tuple[str, ...]
 
 
 @dataclass
@@ -36,15 +46,19 @@ class Plan:
     """Options are those of `lightning-da fit` without the dashes, such as `model.lr`; `config` names a config.
 
     Attributes:
-        methods: Each row's options. A string stands for a method's class or a config.
+        methods: Each row's options. A string stands for a method's class or a config. Reading a plan replaces each
+            searched method with one row for each of its settings.
         tasks: Each column's options, where `source` is short for `data.source`, and so on.
         seeds: Each method runs on each task once per seed.
         options: For every run. A method's and a task's own take precedence.
         leave_one_out: Domains, each of which makes a task as the target, with all the others as sources.
-        select: The score that chooses the checkpoint of the label-free column. Default: class_ami for classes. For
-            tags and numbers, and with `leave_one_out`, it is the score on the held-out source.
+        select: The score that ranks the rows, and chooses the checkpoint of the label-free column. Default: class_ami
+            for classes. For tags and numbers, and with `leave_one_out`, it is the score on the held-out source.
         metric: What the table shows. Default: accuracy, macro_f1 for tags, and rmse for regression.
         published: Figures from the literature, by method and then by task or "mean".
+        search: For each option to tune, a list of values or a range. A method may have a `search` of its own too.
+        trials: How many settings of each method to draw at random. Default: the whole grid.
+        search_seed: The seed of those draws. Default: 0.
     """
 
     methods: dict[str, dict[str, Any]]
@@ -55,6 +69,17 @@ class Plan:
     select: str = ""
     metric: str = ""
     published: dict[str, dict[str, float]] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)
+    trials: int | None = None
+    search_seed: int | None = None
+
+    def __post_init__(self) -> None:
+        #: Whether any method is tried with several settings.
+        self.is_search = False
+        #: The rows that train on the source only.
+        self.baselines: list[str] = []
+        #: What a label is: "multiclass", "multilabel" or "regression".
+        self.kind = "multiclass"
 
     @classmethod
     def read(cls, path: Path, root: str | None = None) -> Self:
@@ -66,18 +91,27 @@ class Plan:
         known = isinstance(stored, dict) and not stored.keys() - keys
         if not (known and stored.get("methods") and (stored.get("tasks") or stored.get("leave_one_out"))):
             found = some(stored, 8) if isinstance(stored, dict) else "no keys"
-            raise UsageError(f"{path} has {found}. A plan needs methods and tasks, and may have {some(keys[2:], 8)}.")
+            raise UsageError(f"{path} has {found}. A plan needs methods and tasks, and may have {some(keys[2:], 12)}.")
         plan = cls(**stored)
         try:
             plan._spell_out(path.parent, root)
         except (AttributeError, TypeError) as error:
             raise UsageError(
-                f"In {path}, methods, tasks and options must map names to settings, and seeds must be a list ({error})."
+                f"In {path}, methods, tasks, options and search must map names to settings, and seeds must be a list "
+                f"({error})."
             ) from error
         return plan
 
     def runs(self) -> list[Run]:
         """Seed by seed, so that an unfinished comparison already has a whole table."""
+        return list(self._runs)
+
+    @property
+    def source_score(self) -> str:
+        return _SOURCE_SCORES[self.kind]
+
+    @cached_property
+    def _runs(self) -> list[Run]:
         return [self._run(method, task, seed) for seed in self.seeds for task in self.tasks for method in self.methods]
 
     def _spell_out(self, folder: Path, root: str | None) -> None:
@@ -99,10 +133,45 @@ class Plan:
             str(name): {key if "." in key or key == "data" else f"data.{key}": value for key, value in options.items()}
             for name, options in self.tasks.items()
         }
+        searches = {name: self.search | options.pop("search", {}) for name, options in self.methods.items()}
+        for name, options in self.methods.items():
+            if searches[name] and not options:  # As for a row with nothing after its name.
+                options.update(spelt(name))
         self._choose_scores()
-        if {BASELINE, "ERM"}.isdisjoint(map(_class_name, self.methods.values())):
+        first = next(iter(self.methods.values()))
+        self._expand(searches)
+        self.baselines = [name for name, options in self.methods.items() if _class_name(options) in (BASELINE, "ERM")]
+        if not self.baselines:
             # The first method's recipe, less what is particular to that method.
-            self.methods = {BASELINE: {**next(iter(self.methods.values())), "baseline": BASELINE}, **self.methods}
+            self.methods = {BASELINE: {**first, "baseline": BASELINE}, **self.methods}
+            self.baselines = [BASELINE]
+
+    def _expand(self, searches: dict[str, dict[str, Any]]) -> None:
+        """Give each setting of a searched method a row of its own."""
+        self.is_search = any(searches.values())
+        self._check_search({option for search in searches.values() for option in search})
+        rows = {}
+        for method, options in self.methods.items():
+            for setting in settings_of(searches[method], self.trials, self.search_seed or 0):
+                rows[f"{method} {name_of(setting)}" if setting else method] = options | setting
+        self.methods = rows
+
+    def _check_search(self, searched: set[str]) -> None:
+        if self.trials is not None and not searched:
+            raise UsageError("The plan has trials, but no search to draw them from. Add one, or leave trials out.")
+        if self.search_seed is not None and self.trials is None:
+            raise UsageError("search_seed is for a random search. Add trials, or leave it out.")
+        if searched and self.published:
+            raise UsageError("published is for a table of methods, which a search does not print. Leave it out.")
+        if "search" in self.options or any("data.search" in options for options in self.tasks.values()):
+            raise UsageError("search is among the options or in a task. Put it at the top of the plan, or in a method.")
+        for option in sorted(searched):
+            if option in _UNSEARCHABLE:
+                raise UsageError(f"{option} cannot be searched. Use the plan's methods, tasks or seeds to vary it.")
+            if option != "model" and not option.startswith(("model.", "data.", "trainer.")):
+                raise UsageError(f"search has the option {option}. Name it in full, as in model.lr or data.batch_size.")
+            if any(option in options for options in self.tasks.values()):
+                raise UsageError(f"{option} is both searched and set by a task. Leave one of them out.")
 
     def _choose_scores(self) -> None:
         layers = [self.options, *self.methods.values(), *self.tasks.values()]
@@ -111,36 +180,55 @@ class Plan:
         self.metric = self.metric or METRICS[task][0]
         if self.metric not in METRICS[task]:
             raise UsageError(f"metric is {self.metric!r}. For the task {task}, choose from {some(METRICS[task], 8)}.")
-        on_source = {"multiclass": "source_accuracy", "multilabel": "source_macro_f1", "regression": "source_r2"}[task]
+        self.kind = task
+        on_source = self.source_score
         self.select = self.select or ("class_ami" if task == "multiclass" and not self.leave_one_out else on_source)
         if task != "multiclass" and self.select not in (on_source, "importance_weighted", "dev"):
             raise UsageError(f"select is {self.select!r}. For {task}, choose {on_source}, importance_weighted or dev.")
 
     def _run(self, method: str, task: str, seed: int) -> Run:
-        layers: tuple[dict[str, Any], ...] = (
-            self.options,
-            self.methods[method],
-            self.tasks[task],
-            {"seed_everything": seed},
-        )
-        # Configs go first and classes second, since the parser checks each option against the class chosen so far.
-        order = {"config": 0, "model": 1, "data": 1, "baseline": 3}
-        options = sorted((item for layer in layers for item in layer.items()), key=lambda item: order.get(item[0], 2))
-        arguments = [
-            f"--{'model' if key == 'baseline' else key}={value if isinstance(value, str | Path) else json.dumps(value)}"
-            for key, value in options
-        ]
+        own = (self.methods[method], self.tasks[task], {"seed_everything": seed})
+        options = _in_order(self.options, *own)
+        without_root = _in_order({key: value for key, value in self.options.items() if key != "data.root"}, *own)
+        arguments = [_argument("model" if key == "baseline" else key, value) for key, value in options]
         if "baseline" in self.methods[method]:  # These are the base class's, so SourceOnly would inherit them.
             arguments += ["--model.target_losses=null", "--model.terms=null", "--model.labelled_weight=null"]
-        contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
-        return Run(method, task, seed, arguments, hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16])
+        return Run(method, task, seed, arguments, _key(options), _key(without_root), tuple(_data_arguments(options)))
+
+
+def _in_order(*layers: dict[str, Any]) -> list[tuple[str, Any]]:
+    # Configs go first and classes second, since the parser checks each option against the class chosen so far.
+    order = {"config": 0, "model": 1, "data": 1, "baseline": 3}
+    return sorted((item for layer in layers for item in layer.items()), key=lambda item: order.get(item[0], 2))
+
+
+def _argument(key: str, value: Any) -> str:
+    return f"--{key}={value if isinstance(value, str | Path) else json.dumps(value)}"
+
+
+def _key(options: list[tuple[str, Any]]) -> str:
+    contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
+
+
+def _data_arguments(options: Iterable[tuple[str, Any]]) -> Iterator[str]:
+    for key, value in options:
+        if key == "config":
+            yield from _data_arguments(_read_config(value).items())
+        elif key.partition(".")[0] == "data":
+            yield _argument(key, value)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        return yaml.safe_load(path.read_bytes()) or {}
+        return _parsed(path.read_bytes())
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from error
+
+
+@cache  # A search has thousands of runs with one config.
+def _parsed(text: bytes) -> dict[str, Any]:
+    return yaml.safe_load(text) or {}
 
 
 def _named_tasks(settings: Any) -> Iterator[str]:

@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any
 
 from filelock import FileLock
 
-from lightning_da.errors import UsageError
-from lightning_da.workflows.plan import METRICS, Plan
+from lightning_da.errors import NonFiniteError, UsageError
+from lightning_da.workflows.plan import METRICS, Plan, Run
 
 FORMAT_VERSION = 1
 _ERRORS = ("rmse", "mae")
@@ -18,14 +18,41 @@ Record = dict[str, Any]
 
 
 class Results:
-    """The file `runs.jsonl` in a folder. Several processes may add to it."""
+    """The file `runs.jsonl` in a folder. Several processes may add to it.
 
-    def __init__(self, folder: Path) -> None:
+    Args:
+        folder: Where the file is.
+        data_of: Gives the digest of a run's data as it is now, or None. By default the data is not looked at.
+    """
+
+    def __init__(self, folder: Path, data_of: Callable[[Run], str | None] = lambda run: None) -> None:
         self.path = folder / "runs.jsonl"
+        self.data_of = data_of
 
     def read(self) -> dict[str, Record]:
         """The latest record of each run, by its key."""
-        records = {}
+        return {record["key"]: record for record in self._all()}
+
+    def current(self, plan: Plan) -> dict[str, Record]:
+        """The latest record of each of the plan's runs that fits its settings and its data, by the run's key."""
+        by_settings: dict[str, list[Record]] = {}
+        for record in self._all():
+            for key in {record["key"], record.get("key_without_root", record["key"])}:
+                by_settings.setdefault(key, []).append(record)
+        found = {}
+        for run in plan.runs():
+            exact = by_settings.get(run.key, [])
+            anywhere = by_settings.get(run.key_without_root, [])
+            data = self.data_of(run) if exact or anywhere else None
+            fitting = [record for record in anywhere if record.get("data") == data] if data else exact
+            # Earlier releases recorded no digest, so such a run is trusted. A failure without one had no data.
+            fitting = fitting or [r for r in exact[-1:] if not r.get("data") and "history" in r]
+            if fitting:
+                found[run.key] = next((record for record in reversed(fitting) if "history" in record), fitting[-1])
+        return found
+
+    def _all(self) -> list[Record]:
+        records = []
         for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
             try:
                 record = json.loads(line)
@@ -33,7 +60,7 @@ class Results:
                 continue
             if record.get("format") != FORMAT_VERSION:
                 raise UsageError(f"{self.path} has format {record.get('format')!r}. Upgrade lightning_da to read it.")
-            records[record["key"]] = record
+            records.append(record)
         return records
 
     def add(self, record: Record) -> None:
@@ -46,13 +73,17 @@ class Results:
         return FileLock(self.path.parent / ".locks" / name)
 
     def finished(self, plan: Plan) -> dict[tuple[str, str], dict[int, Record]]:
-        """The records that match the plan's present settings, by method and task, and then by seed."""
-        records = self.read()
+        """The records that match the plan's present settings and data, by method and task, and then by seed."""
+        records = self.current(plan)
         found: dict[tuple[str, str], dict[int, Record]] = {(m, t): {} for m in plan.methods for t in plan.tasks}
         for run in plan.runs():
             if "history" in records.get(run.key, {}):
                 found[run.method, run.task][run.seed] = records[run.key]
         return found
+
+
+def has_diverged(record: Record) -> bool:
+    return record.get("error", "").startswith(NonFiniteError.__name__)
 
 
 def accuracy(record: Record, rule: str, metric: str = "accuracy") -> float | None:
@@ -79,10 +110,10 @@ def formatted(value: float, metric: str, like: float | None = None) -> str:
     return f"{value:.{max(2 - math.floor(math.log10(size)), 0) if size else 0}f}"
 
 
-def comparison_table(plan: Plan, results: Results) -> str:
+def comparison_table(plan: Plan, results: Results, tasks: Sequence[str] = ()) -> str:
     """Markdown: each task's last-checkpoint accuracy, then the mean over tasks under each rule of selection."""
     finished = results.finished(plan)
-    tasks = list(plan.tasks)
+    tasks = list(tasks or plan.tasks)
     header = ["Method", *(tasks if len(tasks) > 1 else []), "Last", f"Label-free ({plan.select})", "Oracle"]
     header += ["Published"] * bool(plan.published) + ["Seconds"]
     rows = []
