@@ -1,13 +1,18 @@
 """Runs a plan's methods × tasks × seeds, records each run, and keeps the winners."""
 
 import gc
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
 
 from lightning_da import configs
 from lightning_da.callbacks import SELECTION_SCORES
-from lightning_da.errors import UsageError
+from lightning_da.errors import UsageError, some
 from lightning_da.workflows.data_digests import DataDigests
 from lightning_da.workflows.environment import prepare_process, without_routine_messages
 from lightning_da.workflows.plan import METRICS, Plan, Run
@@ -60,13 +65,15 @@ class Comparison:
         ranked = [task for task in plan.tasks if self._is_ranked(task, records)]
         scored = [task for task in plan.tasks if task not in ranked]
         parts = []
-        if scored:
+        if any("history" in records.get(run.key, {}) for run in plan.runs() if run.task in scored):
             unit = "" if plan.metric in METRICS["regression"] else " in percent"
             parts.append(comparison_table(plan, self.results, scored))
             parts.append(
                 f"Target {plan.metric}{unit}, mean ± standard deviation over seeds. Tasks and Last use the last "
                 "checkpoint. Oracle picks it with the target's labels, which real use cannot."
             )
+        elif scored:
+            parts.append(f"{some(scored)}: no run has finished with these settings and this data.")
         for task in ranked:
             best = self._leader(task, records)
             slot = Podium(plan, self.results, task).winner
@@ -150,13 +157,41 @@ def run_command(name: str, out: Path | None, root: str | None, only_table: bool)
     prepare_process()
     path = configs.find(name)
     comparison = Comparison(Plan.read(path, root), out or Path("runs", path.stem))
-    with without_routine_messages():
+    with without_routine_messages(), _without_repeats():
         failed = [] if only_table else comparison.run()
     print(f"\n{comparison.report()}")
     if failed:
         raise UsageError(
             f"{len(failed)} runs failed, as recorded in {comparison.results.path}. The same command retries them."
         )
+
+
+@contextmanager
+def _without_repeats() -> Iterator[None]:
+    """Every run on a task would say the same about its data."""
+    seen: set[str] = set()
+    logger = logging.getLogger("lightning.pytorch.utilities.rank_zero")
+    show = warnings.showwarning
+
+    def is_new(text: str) -> bool:
+        was_seen = text in seen
+        seen.add(text)
+        return not was_seen
+
+    def is_new_record(record: logging.LogRecord) -> bool:
+        return is_new(record.getMessage())
+
+    def show_if_new(message: Warning | str, *arguments: Any, **options: Any) -> None:
+        if is_new(str(message)):
+            show(message, *arguments, **options)
+
+    logger.addFilter(is_new_record)
+    warnings.showwarning = show_if_new
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
+        logger.removeFilter(is_new_record)
 
 
 def _outcome(record: Record, plan: Plan) -> str:

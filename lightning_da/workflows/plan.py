@@ -23,7 +23,7 @@ METRICS = {
 }
 _SOURCE_SCORES = {"multiclass": "source_accuracy", "multilabel": "source_macro_f1", "regression": "source_r2"}
 # Scores can be compared only on the same target and task, and seeds are averaged over.
-_UNSEARCHABLE = ("seed_everything", "data.target", "data.target_test", "data.root", "data.task", "model.task", "config")
+_UNSEARCHABLE = ("seed_everything", "data.target", "data.target_test", "data.root", "data.task", "model.task")
 
 
 class Run(NamedTuple):
@@ -166,9 +166,9 @@ class Plan:
         if "search" in self.options or any("data.search" in options for options in self.tasks.values()):
             raise UsageError("search is among the options or in a task. Put it at the top of the plan, or in a method.")
         for option in sorted(searched):
-            if option in _UNSEARCHABLE:
+            if option in (*_UNSEARCHABLE, "model", "data", "config"):
                 raise UsageError(f"{option} cannot be searched. Use the plan's methods, tasks or seeds to vary it.")
-            if option != "model" and not option.startswith(("model.", "data.", "trainer.")):
+            if not option.startswith(("model.", "data.", "trainer.")):
                 raise UsageError(f"search has the option {option}. Name it in full, as in model.lr or data.batch_size.")
             if any(option in options for options in self.tasks.values()):
                 raise UsageError(f"{option} is both searched and set by a task. Leave one of them out.")

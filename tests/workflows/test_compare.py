@@ -8,7 +8,7 @@ import yaml
 from lightning_da import configs
 from lightning_da.cli import main
 from lightning_da.workflows.plan import Plan
-from lightning_da.workflows.results import Results, comparison_table
+from lightning_da.workflows.results import Results, comparison_table, has_diverged
 from tests.toys import blobs
 
 RUNS = Path("runs/plan/runs.jsonl")
@@ -109,8 +109,9 @@ def test_a_wrong_plan_is_explained(changes, message):
 @pytest.mark.parametrize("name", [name for name in configs.shipped() if name.startswith("compare/")])
 def test_every_shipped_plan_has_its_results(name):
     plan = Plan.read(configs.find(name))
-    stored = Results(Path(__file__).parents[2] / "benchmarks/results" / name.removeprefix("compare/")).finished(plan)
-    assert all(sorted(by_seed) == plan.seeds for by_seed in stored.values())
+    stored = Results(Path(__file__).parents[2] / "benchmarks/results" / name.removeprefix("compare/")).current(plan)
+    assert stored.keys() == {run.key for run in plan.runs()}
+    assert all("history" in run or (plan.is_search and has_diverged(run)) for run in stored.values())
 
 
 def test_leave_one_out_selects_without_the_target():
