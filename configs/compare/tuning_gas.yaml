@@ -1,6 +1,7 @@
 # Twenty settings of MCC on the UCI gas sensor drift data, from each batch to the next.
 options:
   data: Tables
+  data.root: data
   data.label: gas
   data.batch_size: 64
   data.steps_per_epoch: 200
@@ -15,4 +16,4 @@ tasks:
   2→3: {source: field/gas/batch2.csv, target: field/gas/batch3.csv}
   3→4: {source: field/gas/batch3.csv, target: field/gas/batch4.csv}
   4→5: {source: field/gas/batch4.csv, target: field/gas/batch5.csv}
-seeds: [0]
+seeds: [0, 1, 2]

@@ -1,6 +1,7 @@
 # Twenty settings of DANN on the four hard Office-31 tasks, over a frozen ResNet-50.
 options:
   data: Office31
+  data.root: data
   data.batch_size: 64
   data.steps_per_epoch: 300
   model.backbone: resnet50.tv_in1k
@@ -16,4 +17,4 @@ tasks:
   A→D: {source: amazon, target: dslr}
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
-seeds: [0]
+seeds: [0, 1, 2]

@@ -1,6 +1,7 @@
 # Twenty settings of DSAN on Amazon reviews. Each domain is the source once and the target once.
 options:
   data: Tables
+  data.root: data
   data.batch_size: 64
   data.steps_per_epoch: 150
   model.backbone: mlp
@@ -26,4 +27,4 @@ tasks:
     source: amazon_reviews/electronics_train.svmlight
     target: amazon_reviews/books_train.svmlight
     target_test: amazon_reviews/books_test.svmlight
-seeds: [0]
+seeds: [0, 1, 2]

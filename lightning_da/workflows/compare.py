@@ -157,7 +157,7 @@ def run_command(name: str, out: Path | None, root: str | None, only_table: bool)
     prepare_process()
     path = configs.find(name)
     comparison = Comparison(Plan.read(path, root), out or Path("runs", path.stem))
-    with without_routine_messages(), _without_repeats():
+    with without_routine_messages(), _without_repeats(), _quick_collections():
         failed = [] if only_table else comparison.run()
     print(f"\n{comparison.report()}")
     if failed:
@@ -192,6 +192,16 @@ def _without_repeats() -> Iterator[None]:
     finally:
         warnings.showwarning = show
         logger.removeFilter(is_new_record)
+
+
+@contextmanager
+def _quick_collections() -> Iterator[None]:
+    """Hide the imported modules from the garbage collector, which takes half as long over them as a small run does."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _outcome(record: Record, plan: Plan) -> str:
