@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
 import yaml
@@ -137,6 +138,7 @@ class Plan:
         for name, options in self.methods.items():
             if searches[name] and not options:  # As for a row with nothing after its name.
                 options.update(spelt(name))
+        self._choose_kind()
         self._choose_scores()
         first = next(iter(self.methods.values()))
         self._expand(searches)
@@ -173,14 +175,29 @@ class Plan:
             if any(option in options for options in self.tasks.values()):
                 raise UsageError(f"{option} is both searched and set by a task. Leave one of them out.")
 
+    def _choose_kind(self) -> None:
+        """The task that the plan names, or else the one that a method such as DAREGRAM defaults to."""
+        shared = {task for options in (self.options, *self.tasks.values()) for task in _named_tasks(options)}
+        named = {name: shared | set(_named_tasks(options)) for name, options in self.methods.items()}
+        stated = {task for tasks in named.values() for task in tasks}
+        defaults = {name: _default_task(self.options | self.methods[name]) for name in named if not named[name]}
+        implied = {name: task for name, task in defaults.items() if task != "multiclass"}
+        kinds = stated | set(implied.values())
+        if implied and len(kinds) > 1:
+            raise UsageError(
+                f"The plan mixes the tasks {some(sorted(kinds))}, counting the default of {some(implied)}. "
+                "Set model.task among the options."
+            )
+        self.kind = next((task for task in ("regression", "multilabel") if task in kinds), "multiclass")
+        if implied:  # The other rows and the baseline would take the same labels for classes.
+            for name in defaults:
+                self.methods[name] = self.methods[name] | {"model.task": self.kind}
+
     def _choose_scores(self) -> None:
-        layers = [self.options, *self.methods.values(), *self.tasks.values()]
-        named = {task for options in layers for task in _named_tasks(options)}
-        task = next((task for task in ("regression", "multilabel") if task in named), "multiclass")
+        task = self.kind
         self.metric = self.metric or METRICS[task][0]
         if self.metric not in METRICS[task]:
             raise UsageError(f"metric is {self.metric!r}. For the task {task}, choose from {some(METRICS[task], 8)}.")
-        self.kind = task
         on_source = self.source_score
         self.select = self.select or ("class_ami" if task == "multiclass" and not self.leave_one_out else on_source)
         if task != "multiclass" and self.select not in (on_source, "importance_weighted", "dev"):
@@ -239,6 +256,18 @@ def _named_tasks(settings: Any) -> Iterator[str]:
         yield from _named_tasks(_read_config(value) if key == "config" else value)
 
 
-def _class_name(options: dict[str, Any]) -> str:
+def _class_path(options: dict[str, Any]) -> str:
     model = options.get("model") or ("config" in options and _read_config(options["config"]).get("model"))
-    return str(model.get("class_path") if isinstance(model, dict) else model).rpartition(".")[2]
+    return str(model.get("class_path") if isinstance(model, dict) else model)
+
+
+def _class_name(options: dict[str, Any]) -> str:
+    return _class_path(options).rpartition(".")[2]
+
+
+def _default_task(options: dict[str, Any]) -> str:
+    path = _class_path(options)
+    try:
+        return resolve_name(path if "." in path else f"lightning_da.methods.{path}").default_task
+    except (AttributeError, ImportError, ValueError):  # The run itself says what is wrong.
+        return "multiclass"

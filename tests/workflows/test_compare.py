@@ -125,3 +125,26 @@ def test_leave_one_out_selects_without_the_target():
     baseline = records()[2]
     assert (baseline["task"], baseline["config"]["data"]["init_args"]["source"]) == ("→b.npz", ["a.npz", "c.npz"])
     assert "target_losses" not in baseline["config"]["model"]["init_args"]
+
+
+@pytest.mark.parametrize("daregram", ["DAREGRAM", "lightning_da.methods.DAREGRAM", "daregram.yaml"])
+def test_a_method_for_regression_sets_the_task_of_every_row(daregram, capsys):
+    Path("daregram.yaml").write_text("model: {class_path: DAREGRAM}")
+    row = {"config" if daregram.endswith(".yaml") else "model": daregram}
+    write_plan(methods={"DANN": "DANN", "Gram": row}, seeds=[0])
+    main(["compare", "plan.yaml"])
+    assert [run["method"] for run in records() if "test_rmse" in run["history"]] == ["SourceOnly", "DANN", "Gram"]
+    text = capsys.readouterr().out
+    assert "Target rmse" in text
+    assert "–" not in text
+
+
+def test_a_stated_task_overrides_a_methods_default():
+    write_plan(methods=["DAREGRAM"], options={"data": "Tables", "data.task": "multiclass"})
+    plan = Plan.read(Path("plan.yaml"))
+    assert plan.metric == "accuracy"
+    assert not any("regression" in argument for run in plan.runs() for argument in run.arguments)
+
+    write_plan(methods={"DAREGRAM": None, "DANN": {"model": "DANN", "model.task": "multilabel"}})
+    with pytest.raises(SystemExit, match="counting the default of DAREGRAM"):
+        main(["compare", "plan.yaml"])
