@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_da.errors import UsageError
+from lightning_da.networks.batch_norm import norm_layers
 from lightning_da.networks.partial_training import fixed_parameters
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def fill_in(model: "Method", state: dict[str, Tensor], stored: str) -> None:
 
 
 def _frozen_weights(model: "Method") -> dict[str, nn.Parameter]:
-    """Under each of their names, since a teacher shares them."""
+    """Under each of their names, since a teacher shares them. The norms are small, and Tent trains them."""
     frozen = {*fixed_parameters(model), *(model.frozen.parameters() if model.frozen else ())}
+    frozen -= {parameter for layer in norm_layers(model) for parameter in layer.parameters()}
     return {name: p for name, p in model.named_parameters(remove_duplicate=False) if p in frozen}

@@ -122,9 +122,9 @@ def prepared_batch(model: "Method", batch: JointBatch) -> JointBatch:
         batch = batch if model.uses_target else replace(batch, x_target=without_rows(batch.x_target))
     else:
         batch = _preprocessed_batch(model, batch)
-    if model.source_view is None or not len(batch.x_source):
+    if model.trains_on_view is None or not len(batch.x_source):
         return batch
-    view = model.views.weak if model.source_view == "weak" else model.views.strong
+    view = model.views.weak if model.trains_on_view == "weak" else model.views.strong
     return replace(batch, x_source=view(batch.x_source))
 
 

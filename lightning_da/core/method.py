@@ -277,7 +277,7 @@ class Method(LightningModule):
         if views is not None and not (self.needs.views or source_view or any(t.needs_views for t in self.terms)):
             raise UsageError(f"{type(self).__name__} makes no views. Add source_view or a teacher, or leave them out.")
         self.views = views or Views()
-        self.source_view = source_view
+        self.trains_on_view = source_view
         self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
         self.gather_statistics = gather_statistics
         self.compile_networks = compile_networks

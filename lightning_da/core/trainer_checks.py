@@ -33,7 +33,7 @@ def prepare_to_fit(trainer: Trainer, model: "Method") -> None:
             "Trainer(overfit_batches=) needs batches that repeat, and this DataModule draws new ones at every step. "
             "Give it a small source and target instead."
         )
-    if model.source_view and not model.uses_source:
+    if model.trains_on_view and not model.uses_source:
         raise UsageError(f"This {type(model).__name__} does not train on the source. Leave source_view out.")
     _check_precision(trainer, model)
     _check_callbacks(trainer, model)
