@@ -92,16 +92,17 @@ def label_shift_table() -> str:
 
 
 def regression_table() -> str:
+    names = ["SourceOnly", "Centring", "DANN", "DAN", "CORAL", "DAREGRAM"]
     rows = []
     for family, methods in stored("regression").items():
         cells = []
-        for by_seed in methods.values():
+        for by_seed in map(methods.get, names):
             errors = [fmean(task["rmse"] for task in tasks) for tasks in by_seed]
             coverage = fmean(task["coverage"] for tasks in by_seed for task in tasks)
             mean = fmean(errors)
             cells.append(f"{formatted(mean, 'rmse')} ± {formatted(stdev(errors), 'rmse', mean)} ({coverage:.0%})")
         rows.append([family, str(len(by_seed[0])), *cells])
-    return markdown(["Family", "Tasks", *methods], rows)
+    return markdown(["Family", "Tasks", *names], rows)
 
 
 TABLES = {

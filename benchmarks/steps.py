@@ -6,7 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from lightning import Trainer
@@ -15,7 +14,6 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import lightning_da.methods
-from lightning_da import ranks
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET, best_precision, prepare_process, without_routine_messages
 
@@ -23,6 +21,8 @@ BATCH, STEPS = 16, 15
 #: The later stage of those with two, which is the dearer.
 LATE = {"pretrain_fraction": 0.0}
 OPTIONS: dict[str, dict[str, Any]] = dict.fromkeys(("ADDA", "IWAN", "DIRTT", "AdaBN", "Tent", "FineTune"), LATE)
+OPTIONS |= dict.fromkeys(("SHOT", "AaD", "SAR"), LATE) | {"DAREGRAM": {"task": "multiclass"}}
+OPTIONS["SHOT"] = LATE | {"renewals": 1}
 OPTIONS |= {"DSN": {"warmup_fraction": 0.0}, "AdversarialAugmentation": {"interval": 1}}
 
 
@@ -48,7 +48,14 @@ def measure(name: str, backbone: str, side: int, steps: int) -> dict[str, float]
                 layer.register_forward_hook(count_passes)
         times.append(time.perf_counter())
 
-    timer = LambdaCallback(on_train_start=start, on_train_batch_end=lambda *_: times.append(time.perf_counter()))
+    def count_gradients(*_: Any) -> None:
+        count("bytes", sum(parameter.nbytes for parameter in model.parameters() if parameter.grad is not None))
+
+    timer = LambdaCallback(
+        on_train_start=start,
+        on_after_backward=count_gradients,
+        on_train_batch_end=lambda *_: times.append(time.perf_counter()),
+    )
     trainer = Trainer(
         max_steps=steps,
         devices=1,
@@ -57,8 +64,7 @@ def measure(name: str, backbone: str, side: int, steps: int) -> dict[str, float]
         limit_val_batches=0,
         **QUIET,
     )
-    with patch.object(ranks, "average_gradients", lambda sent: count("bytes", sum(p.nbytes for p in sent))):
-        trainer.fit(model, data)
+    trainer.fit(model, data)
     seconds = median(end - begin for begin, end in pairwise(times))
     return {"seconds": round(seconds, 4)} | {what: round(amount, 1) for what, amount in counts.items()}
 

@@ -46,20 +46,6 @@ def gather_objects(value: T) -> list[T]:
     return values
 
 
-def average_gradients(parameters: Sequence[nn.Parameter]) -> None:
-    """Average these gradients, and no others, in one message."""
-    if not is_distributed():
-        return
-    gradients = []
-    for parameter in parameters:
-        if parameter.grad is None:  # Ranks must agree on the layout of the message.
-            parameter.grad = torch.zeros_like(parameter)
-        gradients.append(parameter.grad)
-    flat = mean_over_ranks(torch.cat([gradient.reshape(-1) for gradient in gradients]))
-    for gradient, mean in zip(gradients, flat.split([gradient.numel() for gradient in gradients]), strict=True):
-        gradient.copy_(mean.view_as(gradient))
-
-
 def broadcast_buffers(module: nn.Module) -> None:
     """Give every rank the buffers of rank 0. DDP stops doing so under manual optimization."""
     if is_distributed():

@@ -44,6 +44,10 @@ def benchmark_root(tmp_path_factory):
     (root / "amazon_reviews").mkdir()
     for name in ("books_train", "dvd_train", "dvd_test"):
         (root / f"amazon_reviews/{name}.svmlight").write_text("1 0:1 2:2\n-1 1:3\n" * 4)
+    (root / "field/wine").mkdir(parents=True)
+    for name in ("red", "white"):
+        rows = "".join(f"{9 + row / 3},{row % 3},{3 + row / 4}\n" for row in range(20))
+        (root / f"field/wine/{name}.csv").write_text(f"alcohol,sugar,quality\n{rows}")
     return root
 
 

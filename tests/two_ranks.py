@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -30,6 +31,7 @@ from lightning_da import (
     terms,
 )
 from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, LabelShift, PredictionWriter
+from lightning_da.core import gradient_sync
 from lightning_da.datamodules import ImageFolders
 from lightning_da.datamodules import images as image_files
 from lightning_da.errors import NonFiniteError
@@ -131,6 +133,38 @@ def own_projects(two, folder):
     return seen
 
 
+class Sometimes(nn.Linear):
+    """A layer that only rank 0 uses."""
+
+    def forward(self, x):
+        return x if dist.get_rank() else x + super().forward(x)
+
+
+def overlapped(two, bucket_bytes, layer=nn.Linear, **options):
+    """The weights after a run with such buckets, and the order of its messages and its first layer's gradients."""
+    torch.manual_seed(0)
+    backbone = nn.Sequential(nn.Linear(6, 12), nn.Tanh(), layer(12, 12), nn.Tanh())
+    model = DANN(backbone=backbone, num_features=12, num_classes=3, bottleneck="", discriminator="fc8 relu", **options)
+    events = []
+    backbone[0].weight.register_hook(lambda _: events.append("first layer"))
+    all_reduce = dist.all_reduce
+
+    def noting(tensor, *args, async_op=False, **kwargs):
+        events.extend(["message"] * async_op)
+        return all_reduce(tensor, *args, async_op=async_op, **kwargs)
+
+    def halve_gradients(*_):
+        model.head[0].weight.grad /= 2
+
+    sizes = {"BUCKET_BYTES": bucket_bytes, "LAST_BUCKET_BYTES": bucket_bytes}
+    with patch.multiple(gradient_sync, **sizes), patch.object(dist, "all_reduce", noting):
+        two(max_steps=3, callbacks=[LambdaCallback(on_after_backward=halve_gradients)]).fit(model, blob_data())
+    return {"state": model.state_dict(), "events": events}
+
+
+OVERLAPS = {"plain": {}, "accumulated": {"accumulate_batches": 2}, "unused layer": {"layer": Sometimes}}
+
+
 def main(folder):
     def two(**options):
         return trainer(devices=2, strategy="ddp", **options)
@@ -170,6 +204,9 @@ def main(folder):
     seen["closed form"] = {"logits": model(blobs(5).tensors[0])}
 
     seen |= own_projects(two, folder)
+    for name, options in OVERLAPS.items():
+        seen[f"buckets, {name}"] = overlapped(two, 100, **options)
+        seen[f"one message, {name}"] = overlapped(two, 10**9, **options)
     seen["not contiguous"] = not_contiguous(two)
     seen["cache"] = cache_work(two, folder)
 

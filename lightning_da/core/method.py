@@ -630,6 +630,10 @@ class Method(LightningModule):
         finally:
             self._waiting.clear()
 
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        super().backward(loss, *args, **kwargs)
+        self.updater.finish_backward()  # So that `on_after_backward` sees the ranks' mean, as under DDP.
+
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         self.updater.clip_gradients(optimizer)
 

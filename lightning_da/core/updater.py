@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lightning_da import ranks
+from lightning_da.core.gradient_sync import GradientSync
 from lightning_da.core.history import History
 from lightning_da.core.optimizers import Recipe, fill_momentum
 from lightning_da.core.randomness import seeded
@@ -56,11 +57,13 @@ class Updater:
         self._stage_ends: list[int] = []
         self._rates: Rates | None = None
         self._counting_optimizer: Any = None
+        #: One for each set of parameters that an update has trained, by their ids.
+        self._syncs: dict[tuple[int, ...], GradientSync] = {}
         #: Each parameter that `climb` has moved, with its value from before.
         self._before_climb: list[tuple[nn.Parameter, Tensor]] = []
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_rates": None, "_counting_optimizer": None}
+        return vars(self) | {"_rates": None, "_counting_optimizer": None, "_syncs": {}}
 
     @property
     def optimizer(self) -> Optimizer:
@@ -101,6 +104,7 @@ class Updater:
         self._stage_ends = [round(share * int(total_steps)) for share in (*boundaries, 1)]
         self._counting_optimizer = self.model.optimizers()
         self.history = History()
+        self._syncs = {}
         if trainer.global_step == 0:
             self.stage = 0
             self.stage_start = 0
@@ -158,19 +162,30 @@ class Updater:
         no_sync = strategy.block_backward_sync if isinstance(strategy, DDPStrategy) else nullcontext
         # With autocast on, the backward pass of a float32 loss would run in half precision.
         with _autocast(loss.device.type, is_on=False):
-            with no_sync():
+            with no_sync(), self._averaging(parameters):
                 model.manual_backward(loss if batches == 1 else loss / batches, inputs=parameters)
             self._step_back()
             self.accumulated = (self.accumulated + 1) % batches
             if self.accumulated:
                 return
-            ranks.average_gradients(parameters)
             self._is_clipped = False
             with self._rates.scaled_for(parameters):
                 if is_first:
                     self._counting_optimizer.step()
                 else:  # The same step, with scaler and hooks, that Lightning does not count.
                     strategy.optimizer_step(self._rates.optimizer, lambda: None)
+
+    def finish_backward(self) -> None:
+        for sync in self._syncs.values():
+            sync.finish()
+
+    def _averaging(self, parameters: list[nn.Parameter]) -> AbstractContextManager[None]:
+        if not ranks.is_distributed() or self.accumulated + 1 < self.recipe.accumulate_batches:
+            return nullcontext()
+        key = tuple(map(id, parameters))
+        if key not in self._syncs:
+            self._syncs[key] = GradientSync(self.model, parameters)
+        return self._syncs[key].during_backward()
 
     def climb(self, loss: Tensor, radius: float, networks: Sequence[nn.Module]) -> None:
         """Move the weights so far up this rank's gradient, until the next update has taken its own there."""

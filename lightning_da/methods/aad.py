@@ -13,6 +13,7 @@ class AaD(Continued):
 
     Yang, Wang, Wang, Jui and van de Weijer, "Attracting and Dispersing: A Simple Approach for Source-free Domain
     Adaptation", NeurIPS 2022.
+    <https://arxiv.org/abs/2205.04183>
 
         L = mean_i(−Σ_{j near i} p_i · p_j + λ · Σ_{m ≠ i in the batch} p_i · p_m),    λ = (1 + 10 · progress)^−β
 

@@ -10,6 +10,7 @@ class DAREGRAM(Method):
 
     Nejjar, Wang and Fink, "DARE-GRAM: Unsupervised Domain Adaptation Regression by Aligning Inverse Gram Matrices",
     CVPR 2023.
+    <https://arxiv.org/abs/2303.13325>
 
         L = L_source + α · angle(G⁺_source, G⁺_target) + γ · ‖λ_source − λ_target‖ / k
 

@@ -1,5 +1,5 @@
 import math
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +16,14 @@ class FixMatch(Method):
     """Self-training: a confident prediction for a weak view of a target sample is the label of a strong view.
 
     Sohn et al., "FixMatch: Simplifying Semi-Supervised Learning with Consistency and Confidence", NeurIPS 2020.
+    <https://arxiv.org/abs/2001.07685>
 
         L = L_source(weak) + w · mean([max p(weak) ≥ τ] · CE(strong, argmax p(weak)))
 
     An exponential average of the weights predicts. Deviations: the target's batch is as large as the source's, not
-    seven times that; the strong view's strengths are random, not learnt; and the average forgets faster at first.
+    seven times that; the strong view's strengths are random, not learnt; the average forgets faster at first; and each
+    domain has its own BatchNorm statistics. Under a large shift it can repeat its first mistakes until one class is
+    left, which AdaMatch guards against.
 
     Args:
         threshold: τ.
@@ -29,6 +32,7 @@ class FixMatch(Method):
     """
 
     needs = Needs(views=True)
+    default_batch_norm: Literal["joint", "separate"] = "separate"
 
     def __init__(
         self,
@@ -79,13 +83,14 @@ class AdaMatch(FixMatch):
 
     Berthelot, Roelofs, Sohn, Carlini and Kurakin, "AdaMatch: A Unified Approach to Semi-Supervised Learning and Domain
     Adaptation", ICLR 2022.
+    <https://arxiv.org/abs/2106.04732>
 
         q = normalise(p_target(weak) · E[p_source] / E[p_target])
         L = (L_source(weak) + L_source(strong)) / 2
             + w · μ · mean([max q ≥ τ · mean max p_source] · CE(strong, argmax q))
 
     μ rises from 0 to 1 over the first half of the run. The source's logits are a random mix of two passes, with and
-    without the target. It assumes equal class shares. Deviations: FixMatch's, where the paper's target batch is three
+    without the target. It assumes equal class shares. Deviations: FixMatch's first three, where the paper's target batch is three
     times the source's; and without BatchNorm, or with separate statistics, the second pass is left out.
 
     Args:
@@ -94,6 +99,7 @@ class AdaMatch(FixMatch):
     """
 
     shares: Tensor
+    default_batch_norm = "joint"
 
     def __init__(self, *, threshold: float = 0.9, history: int = 128, **kwargs: Any) -> None:
         super().__init__(threshold=threshold, **kwargs)

@@ -15,13 +15,15 @@ class MIC(CDAN):
     """Masked image consistency: predict a teacher's label of a whole target sample from a few pieces of it.
 
     Hoyer, Dai, Wang and Van Gool, "MIC: Masked Image Consistency for Context-Enhanced Domain Adaptation", CVPR 2023.
+    <https://arxiv.org/abs/2212.01322>
 
-        L = L_CDAN + c · confusion(target) + m · mean(max p_teacher · CE(masked target, argmax p_teacher))
+        L = L_CDAN + c · confusion(target) + λ · m · mean(max p_teacher · CE(masked target, argmax p_teacher))
 
     The confusion is MCC's, and the teacher is an exponential average of the weights. The paper also takes SDAT's step
     (Rangwani et al., ICML 2022), which `sharpness_radius=0.02` turns on at twice the cost: the weights first climb
     the loss without its domain term, and the gradient is taken there, with the masked term unweighted. Deviations:
-    the colour jitter leaves the hue alone, and BatchNorm does not remember the masked batch.
+    λ is CDAN's ramp from 0 to 1, which the paper has only on the domain term; the colour jitter leaves the hue alone;
+    and BatchNorm does not remember the masked batch.
 
     Args:
         mask_weight: m.
@@ -80,4 +82,4 @@ class MIC(CDAN):
         consistency = self.track("loss/masked", pseudo_label_loss(logits, labels, weights))
         confusion = self.track("loss/confusion", class_confusion(*self.pooled(a.outputs.target), self.temperature))
         source = self.source_loss(a.outputs.source, a.y_source)
-        return source + self.confusion_weight * confusion + self.mask_weight * consistency
+        return source + self.confusion_weight * confusion + self.mask_weight * self.ramp * consistency

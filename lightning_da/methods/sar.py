@@ -21,6 +21,7 @@ class SAR(Continued):
     """Tent for small or uneven batches: it learns from sure samples only, in flat regions, and undoes a collapse.
 
     Niu et al., "Towards Stable Test-Time Adaptation in Dynamic Wild World", ICLR 2023.
+    <https://arxiv.org/abs/2302.12400>
 
         L = mean of H(p) over the samples with H(p) < E · ln K, at the weights ρ further up that loss
 

@@ -16,6 +16,7 @@ class SHOT(Continued):
 
     Liang, Hu and Feng, "Do We Really Need to Access the Source Data? Source Hypothesis Transfer for Unsupervised
     Domain Adaptation", ICML 2020.
+    <https://arxiv.org/abs/2002.08546>
 
         L = mean H(p) − H(mean p) + β · CE(p, label of the nearest class centroid)
 

@@ -15,6 +15,7 @@ class Tent(Continued):
     """Test-time entropy minimisation: train only the scales and shifts of BatchNorm, LayerNorm and GroupNorm.
 
     Wang, Shelhamer, Liu, Olshausen and Darrell, "Tent: Fully Test-Time Adaptation by Entropy Minimization", ICLR 2021.
+    <https://arxiv.org/abs/2006.10726>
 
         L = mean H(p_target)
 

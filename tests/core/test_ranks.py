@@ -55,6 +55,18 @@ def test_gathered_statistics_make_two_ranks_equal_one_process(ranks, method):
     assert_same_state(ranks[1][f"gathered {method.__name__}"], model, rtol=1e-4, atol=1e-5)
 
 
+def test_messages_leave_before_the_backward_pass_ends(ranks):
+    events = ranks[0]["buckets, plain"]["events"]
+    assert events.index("first layer") >= 2
+    assert ranks[0]["one message, plain"]["events"] == ["first layer", "message"] * 3
+
+
+@pytest.mark.parametrize("name", two_ranks.OVERLAPS)
+def test_that_changes_no_weight(ranks, name):
+    for seen in ranks:
+        assert_same_state(seen[f"buckets, {name}"]["state"], ranks[0][f"one message, {name}"]["state"])
+
+
 def test_an_overflow_on_one_rank_lowers_the_scale_on_both(ranks):
     assert ranks[0]["overflow"]["scale"] == 128
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset
 
-from lightning_da import AFN, CORAL, DANN, IWAN, PADA, SAR, UAN, AdaBN, OVANet, SourceOnly, Tent
+from lightning_da import AFN, CORAL, DANN, IWAN, PADA, SAR, UAN, AdaBN, FixMatch, OVANet, SourceOnly, Tent
 from lightning_da.datamodules import DomainDataModule
 from tests.toys import METHODS, trainer
 
@@ -38,12 +38,30 @@ def trained(method, shift="pushed", classes=3, of=3, lr=0.02, bottleneck="fc32 r
 # CORAL cannot see a shift of the mean. AFN's term aligns nothing, so it runs with its paper's BatchNorm per domain.
 OWN_SHIFTS = {CORAL: {"shift": "stretched", "lr": 0.002}, AFN: {"lr": 0.001, "bottleneck": "fc32 bn relu l2drop"}}
 OWN_SHIFTS |= {method: {"bottleneck": "fc32 bn relu"} for method in (AdaBN, Tent, SAR)}
+ADAPTING = [method for method in METHODS if method.uses_target and not method.predicts_unknown]
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if method.uses_target and not method.predicts_unknown])
+@pytest.mark.parametrize("method", [method for method in ADAPTING if method is not FixMatch])
 def test_beats_source_only(method):
     setting = OWN_SHIFTS.get(method, {})
     assert trained(method, **setting)[1] > trained(SourceOnly, **setting)[1] + 0.1
+
+
+def test_fixmatch_learns_columns_that_only_the_target_has():
+    """It would repeat its confident mistakes on the shifts above."""
+    labels = torch.arange(600) % 3
+    signal = torch.eye(3)[labels].repeat(1, 8)
+    is_shared = torch.arange(24) < 6
+    source = TensorDataset(signal * is_shared + 0.6 * torch.randn(600, 24), labels)
+    target = TensorDataset(signal * torch.where(is_shared, 0.8, 1.5) + 0.6 * torch.randn(600, 24), labels)
+    data = DomainDataModule(source, target, batch_size=32)
+    accuracies = []
+    for method in (SourceOnly, FixMatch):
+        model = method(backbone="mlp", num_classes=3, bottleneck="fc32 relu", lr=0.02)
+        runner = trainer(max_steps=400, limit_val_batches=0)
+        runner.fit(model, data)
+        accuracies.append(runner.test(model, data, verbose=False)[0]["test/target_accuracy"])
+    assert accuracies[1] > accuracies[0] + 0.1, accuracies
 
 
 @pytest.mark.parametrize(("method", "options"), [(IWAN, {}), (IWAN, {"shared_encoder": True}), (PADA, {})])

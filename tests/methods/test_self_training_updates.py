@@ -114,7 +114,8 @@ def test_mic(radius):
 
         def task_loss(model, weights):
             masked = (weights * F.cross_entropy(logits_of(model, x_masked), labels, reduction="none")).mean()
-            return F.cross_entropy(logits_of(model, x_s), y_s) + confusion(logits_of(model, x_t)) + masked
+            source = F.cross_entropy(logits_of(model, x_s), y_s)
+            return source + confusion(logits_of(model, x_t)) + ramp(loop.progress) * masked
 
         moved = deepcopy(m)
         weights = [*moved.encoder.parameters(), *moved.head.parameters()]

@@ -67,7 +67,9 @@ def test_shot():
 
 def test_aad():
     network = trained_network()
-    model = AaD.from_model(network, lr=0.1, backbone_lr_scale=1.0, adapt_lr_scale=1.0, neighbours=3, dispersal_decay=2.0)
+    model = AaD.from_model(
+        network, lr=0.1, backbone_lr_scale=1.0, adapt_lr_scale=1.0, neighbours=3, dispersal_decay=2.0
+    )
     batches = fit_and_note_rows(model, steps=5)
     features = F.normalize(network[:3](X)).detach()
     scores = network(X).softmax(1).detach()
