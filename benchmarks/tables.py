@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, stdev
 
-from benchmarks import script_tables, tuning
+from benchmarks import lora, script_tables, tuning
 from benchmarks.field import tables as field_tables
 from benchmarks.script_tables import RESULTS, stored
 from benchmarks.speed import tables as speed_tables
@@ -91,6 +91,7 @@ OTHER_TABLES = {
     "selection": selection_table,
     "method_selection": method_selection_table,
     "ranks": ranks_table,
+    "lora": lora.table,
     **tuning.TABLES,
     **script_tables.TABLES,
     **field_tables.TABLES,

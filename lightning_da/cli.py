@@ -10,6 +10,7 @@ from typing import Any
 
 from lightning_da.configs import shipped
 from lightning_da.errors import NonFiniteError, UsageError
+from lightning_da.workflows.startup import import_libraries
 from lightning_da.workflows.stopping import failing_on_sigterm
 
 _TRAINER_COMMANDS = {
@@ -28,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         with failing_on_sigterm():
             if _is_for_trainer(argv):
+                import_libraries()
                 from lightning_da.workflows.training import run_command
 
                 run_command(argv)
@@ -133,7 +135,9 @@ def _parser(has_classes: bool = False) -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "configs":
         print(*shipped(), sep="\n")
-    elif arguments.command in ("adapt", "export", "predict"):
+        return
+    import_libraries()
+    if arguments.command in ("adapt", "export", "predict"):
         import lightning_da
         from lightning_da.workflows.environment import prepare_process
 

@@ -1,5 +1,6 @@
 """Plain scikit-learn models with no adaptation, and skada's pipelines, on the numbers that `Tables` gives."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,7 +61,9 @@ def unadapted(data: Prepared, kind: str) -> dict[str, pd.DataFrame]:
     return {"unadapted": _table((linear + forest) / 2, data), "forest": _table(forest, data)}
 
 
-def skada_predictions(data: Prepared) -> dict[str, pd.DataFrame]:
+def skada_predictions(
+    data: Prepared, names: Sequence[str] = ("circular", "entropy", "importance")
+) -> dict[str, pd.DataFrame]:
     """For each of skada's label-free scorers, the pipeline that it ranks first. It needs skada and POT installed."""
     import skada
     from skada import metrics
@@ -94,6 +97,7 @@ def skada_predictions(data: Prepared) -> dict[str, pd.DataFrame]:
         "entropy": metrics.PredictionEntropyScorer(),
         "importance": metrics.ImportanceWeightedScorer(),
     }
+    scorers = {name: scorers[name] for name in names}
     source, y_source, target = (side[:_SKADA_ROWS] for side in data[:3])
     x = np.concatenate([source, target]).astype(float)
     y = np.append(y_source, np.full(len(target), -1))

@@ -1,11 +1,13 @@
 """What every contestant is given: the same networks, files and batch size."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import timm
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import nn
 from torch.utils.data import Dataset
 from torchvision import datasets, transforms
@@ -18,7 +20,8 @@ WIDTH, BOTTLENECK = 256, "fc256 bn relu"
 SGD = {"lr": 0.001, "momentum": 0.9, "weight_decay": 5e-4, "nesterov": True}
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True)
+class Case:
     """`backbone` is a timm name, "mcd_usps" for digits, or "features" for cached ones."""
 
     method: str
@@ -26,6 +29,13 @@ class Case(NamedTuple):
     batch_size: int
     root: str
     device: str
+    pretrained: bool = False
+    side: int = 224
+    epochs: int = 10**6
+    #: If so, a peer that trains on tensors in memory need not load all samples.
+    is_timed_by_step: bool = True
+    sgd: dict[str, Any] = field(default_factory=SGD.copy)
+    domain_weight: float = 1.0
 
     @property
     def digits(self) -> bool:
@@ -45,7 +55,7 @@ class Case(NamedTuple):
         elif self.backbone == "features":
             backbone, width = nn.Identity(), 2048
         else:
-            backbone = timm.create_model(self.backbone, num_classes=0)
+            backbone = timm.create_model(self.backbone, pretrained=self.pretrained, num_classes=0)
             width = backbone.num_features
         return nn.Sequential(backbone, nn.Linear(width, WIDTH), nn.BatchNorm1d(WIDTH), nn.ReLU())
 
@@ -59,15 +69,25 @@ class Case(NamedTuple):
 
     def datasets(self) -> list[Dataset]:
         """The source and the target, read in torchvision's usual way."""
-        tensor = [transforms.ToTensor(), transforms.Normalize([0.5], [0.5])]
         if self.digits:
-            resized = transforms.Compose([transforms.Resize(28), *tensor])
-            return [kind(self.root, transform=resized) for kind in (datasets.MNIST, datasets.USPS)]
-        crop = [transforms.Resize(256), transforms.RandomCrop(224), transforms.RandomHorizontalFlip()]
-        folders = (Path(self.root, "office31", name, "images") for name in ("amazon", "webcam"))
-        return [datasets.ImageFolder(folder, transforms.Compose([*crop, *tensor])) for folder in folders]
+            return [kind(self.root, transform=self._transform()) for kind in (datasets.MNIST, datasets.USPS)]
+        augmented = self._transform(transforms.RandomCrop(self.side), transforms.RandomHorizontalFlip())
+        return [self._photos(name, augmented) for name in ("amazon", "webcam")]
+
+    def test_set(self) -> Dataset:
+        if self.digits:
+            return datasets.USPS(self.root, train=False, transform=self._transform())
+        return self._photos("webcam", self._transform(transforms.CenterCrop(self.side)))
+
+    def _photos(self, domain: str, transform: transforms.Compose) -> Dataset:
+        return datasets.ImageFolder(Path(self.root, "office31", domain, "images"), transform)
+
+    def _transform(self, *crop: Any) -> transforms.Compose:
+        size = 28 if self.digits else self.side * 8 // 7
+        scale = ([0.5], [0.5]) if self.digits else (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        return transforms.Compose([transforms.Resize(size), *crop, transforms.ToTensor(), transforms.Normalize(*scale)])
 
     def optimizer(self, *networks: nn.Module, **options: bool) -> torch.optim.Optimizer:
         return torch.optim.SGD(
-            [p for network in networks for p in network.to(self.device).parameters()], **SGD, **options
+            [p for network in networks for p in network.to(self.device).parameters()], **self.sgd, **options
         )

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import lightning_da
-from benchmarks.speed.case import BOTTLENECK, SGD, Case, Tick
+from benchmarks.speed.case import BOTTLENECK, SGD, WIDTH, Case, Tick
 from lightning_da.datamodules import Digits, DomainDataModule, Office31
 from lightning_da.networks import reverse_gradient
 from lightning_da.workflows.environment import QUIET, best_precision, prepare_process
@@ -37,8 +37,11 @@ def defaults(case: Case, tick: Tick, precision: str | None = None) -> None:
     model = method(
         **backbone, pretrained=False, num_classes=case.num_classes, bottleneck=BOTTLENECK, head="", lr=SGD["lr"]
     )
+    _fit(model, case, tick, precision or best_precision(case.device))
+
+
+def _fit(model: lightning_da.Method, case: Case, tick: Tick, precision: str) -> None:
     timer = LambdaCallback(on_train_batch_end=lambda *_: tick())
-    precision = precision or best_precision(case.device)
     trainer = Trainer(
         accelerator=case.device,
         devices=1,
@@ -53,6 +56,16 @@ def defaults(case: Case, tick: Tick, precision: str | None = None) -> None:
 
 def float32(case: Case, tick: Tick) -> None:
     defaults(case, tick, "32-true")
+
+
+def own_backbone(case: Case, tick: Tick) -> None:
+    """As in a user's project: their module in its own layout, their Trainer in float32, and an unprepared process."""
+    layers = {"bottleneck": "", "head": case.head()}
+    if case.method in ("DANN", "CDAN"):
+        layers["discriminator"] = f"fc{case.hidden} relu fc{case.hidden} relu"
+    method = getattr(lightning_da, case.method)
+    model = method(backbone=case.encoder(), num_features=WIDTH, num_classes=case.num_classes, lr=SGD["lr"], **layers)
+    _fit(model, case, tick, "32-true")
 
 
 def bare_loop(case: Case, tick: Tick) -> None:

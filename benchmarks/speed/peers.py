@@ -17,7 +17,7 @@ from pytorch_adapt.utils.common_functions import batch_to_device
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks.speed.case import SGD, Case, Tick
+from benchmarks.speed.case import Case, Tick
 from lightning_da.workflows.environment import QUIET
 
 
@@ -49,15 +49,17 @@ def pytorch_adapt(case: Case, tick: Tick) -> None:
 
 def skada_deep(case: Case, tick: Tick) -> None:
     """It trains on tensors in memory, so its steps decode no file. One epoch's worth is loaded beforehand."""
-    batches = [next(iter(DataLoader(data, 8 * case.batch_size, shuffle=True))) for data in case.datasets()]
+    rows = 8 * case.batch_size if case.is_timed_by_step else None
+    batches = [next(iter(DataLoader(data, rows or len(data), shuffle=True))) for data in case.datasets()]
     x, y = (torch.cat(parts) for parts in zip(*batches, strict=True))
-    domains = torch.tensor([1, -2]).repeat_interleave(len(x) // 2)
+    domains = torch.tensor([1, -2]).repeat_interleave(torch.tensor([len(labels) for _, labels in batches]))
 
     class Timer(skorch.callbacks.Callback):
         def on_batch_end(self, *args: object, **kwargs: object) -> None:
             tick()
 
-    options = {f"optimizer__{name}": value for name, value in SGD.items()} | {"max_epochs": 10**6, "verbose": 0}
+    options = {f"optimizer__{name}": value for name, value in case.sgd.items()}
+    options |= {"reg": case.domain_weight, "max_epochs": 10**6, "verbose": 0}
     if case.method != "DAN":
         options["domain_classifier"] = case.discriminator().extend([nn.Sigmoid(), nn.Flatten(0)])
     if case.method == "CDAN":
@@ -94,13 +96,14 @@ def _pykale_data(case: Case, scratch: str) -> MultiDomainDataset:
 
 def pykale(case: Case, tick: Tick) -> None:
     networks = [case.encoder(), case.head(), *([] if case.method == "DAN" else [case.discriminator(2)])]
-    optimizer = {"type": "SGD", "optim_params": {name: value for name, value in SGD.items() if name != "lr"}}
+    optimizer = {"type": "SGD", "optim_params": {name: value for name, value in case.sgd.items() if name != "lr"}}
     method = getattr(domain_adapter, f"{case.method}Trainer")
     # Its batch size counts both domains.
-    options = {"batch_size": 2 * case.batch_size, "nb_init_epochs": 0, "init_lr": SGD["lr"], "optimizer": optimizer}
+    options = {"batch_size": 2 * case.batch_size, "nb_init_epochs": 0, "init_lr": case.sgd["lr"]}
+    options["optimizer"] = optimizer
     timer = pytorch_lightning.callbacks.LambdaCallback(on_train_batch_end=lambda *_: tick())
     trainer = pytorch_lightning.Trainer(
-        accelerator=case.device, devices=1, max_epochs=10**6, limit_val_batches=0, callbacks=[timer], **QUIET
+        accelerator=case.device, devices=1, max_epochs=case.epochs, limit_val_batches=0, callbacks=[timer], **QUIET
     )
     with tempfile.TemporaryDirectory() as scratch:
         trainer.fit(method(_pykale_data(case, scratch), *networks, target_domain="target", **options))

@@ -16,7 +16,7 @@ import torch
 from benchmarks.speed.case import Case, Tick
 
 
-class _Enough(Exception):
+class Enough(Exception):
     pass
 
 
@@ -32,9 +32,9 @@ def time_steps(contestant: Callable[[Case, Tick], None], case: Case, warm_up: in
             torch.cuda.synchronize()
         times.append(time.perf_counter())
         if len(times) == warm_up + steps:
-            raise _Enough
+            raise Enough
 
-    with suppress(_Enough):
+    with suppress(Enough):
         contestant(case, tick)
     peak = (
         torch.cuda.max_memory_allocated() / 1e6

@@ -1,4 +1,4 @@
-# Twenty settings of MCC on the UCI gas sensor drift data, from each batch to the next.
+# Twenty settings of MCC on the UCI gas sensor drift data, from one batch to the next.
 options:
   data: Tables
   data.root: data
@@ -13,7 +13,5 @@ search:
   model.confusion_weight: [0.1, 1.0, 3.0, 10.0]
 tasks:
   1→2: {source: field/gas/batch1.csv, target: field/gas/batch2.csv}
-  2→3: {source: field/gas/batch2.csv, target: field/gas/batch3.csv}
   3→4: {source: field/gas/batch3.csv, target: field/gas/batch4.csv}
-  4→5: {source: field/gas/batch4.csv, target: field/gas/batch5.csv}
 seeds: [0, 1, 2]

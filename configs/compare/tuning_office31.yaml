@@ -1,4 +1,4 @@
-# Twenty settings of DANN on the four hard Office-31 tasks, over a frozen ResNet-50.
+# Twenty settings of DANN on two hard Office-31 tasks, over a frozen ResNet-50.
 options:
   data: Office31
   data.root: data
@@ -14,7 +14,5 @@ search:
   model.domain_weight: [0.1, 1.0, 3.0, 10.0]
 tasks:
   A→W: {source: amazon, target: webcam}
-  A→D: {source: amazon, target: dslr}
   D→A: {source: dslr, target: amazon}
-  W→A: {source: webcam, target: amazon}
 seeds: [0, 1, 2]

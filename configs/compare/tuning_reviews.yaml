@@ -1,4 +1,4 @@
-# Twenty settings of DSAN on Amazon reviews. Each domain is the source once and the target once.
+# Twenty settings of DSAN on Amazon reviews. Each of the four domains takes part once.
 options:
   data: Tables
   data.root: data
@@ -15,16 +15,8 @@ tasks:
     source: amazon_reviews/books_train.svmlight
     target: amazon_reviews/kitchen_train.svmlight
     target_test: amazon_reviews/kitchen_test.svmlight
-  K→D:
-    source: amazon_reviews/kitchen_train.svmlight
-    target: amazon_reviews/dvd_train.svmlight
-    target_test: amazon_reviews/dvd_test.svmlight
   D→E:
     source: amazon_reviews/dvd_train.svmlight
     target: amazon_reviews/electronics_train.svmlight
     target_test: amazon_reviews/electronics_test.svmlight
-  E→B:
-    source: amazon_reviews/electronics_train.svmlight
-    target: amazon_reviews/books_train.svmlight
-    target_test: amazon_reviews/books_test.svmlight
 seeds: [0, 1, 2]

@@ -12,7 +12,14 @@ from lightning_da.errors import UsageError
 from lightning_da.networks import BUILT_IN, SMALL_LAYERS, Dense, Frozen, Preprocess, build_backbone
 from lightning_da.networks.blocks import backbones_in
 from lightning_da.networks.inputs import Encoder
-from lightning_da.networks.own import AsVectors, ends_in_linear_layer, input_width, output_width, split_classifier
+from lightning_da.networks.own import (
+    AsVectors,
+    ends_in_linear_layer,
+    input_width,
+    output_width,
+    split_classifier,
+    takes_channels_last,
+)
 from lightning_da.networks.partial_training import train_in_part
 from lightning_da.tasks import Regression, Task
 
@@ -107,7 +114,9 @@ def assemble(model: "Method", parts: Parts, task: type[Task], task_settings: dic
         model.new_head = partial(Dense, model.num_features, f"{model.layers['head']} fc{model.num_classes}")
     is_pretrained = backbone.pretrained or is_trained
     is_kept = is_pretrained or parts.trains_in_part
-    model.encoder, model.head = model.build_model(Encoder(encoder), backbone.network if is_kept else None)
+    network = Encoder(encoder)
+    network.channels_last = pooling is not None and takes_channels_last(network)
+    model.encoder, model.head = model.build_model(network, backbone.network if is_kept else None)
     model.updater.recipe.suit_backbone(is_pretrained and parts.lora_rank is None)  # Adapters are new layers.
 
     is_open = task is Regression and model.has_own_head and task_settings["standardize_labels"] is None

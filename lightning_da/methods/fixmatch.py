@@ -90,8 +90,8 @@ class AdaMatch(FixMatch):
             + w · μ · mean([max q ≥ τ · mean max p_source] · CE(strong, argmax q))
 
     μ rises from 0 to 1 over the first half of the run. The source's logits are a random mix of two passes, with and
-    without the target. It assumes equal class shares. Deviations: FixMatch's first three, where the paper's target batch is three
-    times the source's; and without BatchNorm, or with separate statistics, the second pass is left out.
+    without the target. It assumes equal class shares. Deviations: FixMatch's first three, where the paper's target
+    batch is three times the source's; and without BatchNorm, or with separate statistics, the second pass is left out.
 
     Args:
         threshold: τ.

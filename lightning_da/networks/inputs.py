@@ -97,9 +97,13 @@ class Encoder(nn.Sequential):
 
     bottleneck: nn.Module
     backbone: nn.Module
+    #: Whether training passes images in that layout, for a user's backbone whose weights stay in their own.
+    channels_last = False
 
     def forward(self, x: Inputs) -> Tensor:
         if isinstance(x, Tensor):
+            if self.channels_last and self.training and x.ndim == 4:
+                x = x.to(memory_format=torch.channels_last)
             return super().forward(x)
         return self.bottleneck(backbone_features(self.backbone, getattr(self, "pooling", None), x))
 

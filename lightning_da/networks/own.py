@@ -91,6 +91,15 @@ def main_tensor(output: Any) -> Tensor:
     return output
 
 
+def takes_channels_last(network: nn.Module) -> bool:
+    """Whether it has convolutions, and no layer of the user's own making, whose `view` may need the usual layout."""
+    layers = list(network.modules())
+    packages = {type(layer).__module__.partition(".")[0] for layer in layers}
+    is_known = packages <= {"torch", "torchvision", "timm", "lightning_da"}
+    has_hooks = any(layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer) for layer in layers)
+    return is_known and not has_hooks and any(isinstance(layer, nn.Conv2d) for layer in layers)
+
+
 def input_width(network: Any) -> int | None:
     """That of its first linear layer, if it is a module that has one."""
     layers = network.modules() if isinstance(network, nn.Module) else ()
