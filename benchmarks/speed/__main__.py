@@ -19,7 +19,7 @@ from benchmarks.speed.case import Case
 from benchmarks.speed.timing import apart, time_steps
 
 #: Each network's batch size per domain, warm-up steps and timed steps in a round, on a CPU.
-NETWORKS = {"mcd_usps": (128, 5, 20), "resnet18": (16, 1, 2), "resnet50": (8, 1, 2), "features": (64, 100, 500)}
+NETWORKS = {"mcd_usps": (128, 5, 20), "resnet18": (16, 1, 5), "resnet50": (8, 1, 5), "features": (64, 100, 500)}
 ROUNDS = 2
 OURS = {"ours": ours.defaults, "ours, float32": ours.float32}
 PEERS = {"pytorch-adapt": peers.pytorch_adapt, "skada": peers.skada_deep, "PyKale": peers.pykale}
@@ -35,7 +35,10 @@ def rows(root: str, device: str) -> dict[str, tuple[dict[str, Callable[..., None
             contestants = {"ours": ours.defaults} if backbone == "features" else OURS | PEERS
             if method == "MCD":  # The other two do not have it.
                 contestants = OURS | {"pytorch-adapt": peers.pytorch_adapt}
-            contestants |= {"bare loop": ours.bare_loop} if method == "DANN" else {}
+            if method == "DANN":
+                contestants["bare loop"] = ours.bare_loop
+            if method == "DANN" and backbone != "features":
+                contestants["own backbone"] = ours.own_backbone
             planned[f"{method}, {backbone}"] = (
                 contestants,
                 Case(method, backbone, size, root, device),

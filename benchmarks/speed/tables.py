@@ -1,5 +1,7 @@
 """The tables of the speed page."""
 
+from statistics import fmean
+
 from benchmarks.script_tables import stored
 from lightning_da.workflows.results import markdown
 
@@ -48,6 +50,46 @@ def floor_table() -> str:
 
 def parts_table() -> str:
     return _pairs_table(("ImageFolder", "skada"), False, ["Part", "Ours", "Other", "Speed-up"])
+
+
+def own_backbone_table() -> str:
+    rows = []
+    for name, row in stored("speed_cpu").items():
+        timed = row["contestants"]
+        if "own backbone" in timed:
+            peer = min(PEERS, key=lambda who: _median(timed[who]))
+            ratio = _median(timed[peer]) / _median(timed["own backbone"])
+            rows.append([name, _cell(timed["own backbone"]), f"{_cell(timed[peer])}, {peer}", f"**{ratio:.2f}×**"])
+    return markdown(["Method, network", "Ours", "The fastest peer", "Speed-up"], rows)
+
+
+def race_table() -> str:
+    rows = []
+    for task, curves in stored("race").items():
+        finals = {who: curve[-1][1] for who, curve in curves.items()}
+        best = max(PEERS, key=finals.__getitem__)
+        theirs, ours = (_seconds_to(curves[who], finals[best]) for who in (best, "ours"))
+        assert theirs is not None
+        reached = ["never", "–"] if ours is None else [f"{ours:.1f}", f"**{theirs / ours:.1f}×**"]
+        rows.append([task, *(f"{finals[who]:.1f}" for who in (*PEERS, "ours")), f"{theirs:.1f}", *reached])
+    return markdown(["Task", *PEERS, "Ours", "The best peer's seconds", "Our seconds", "Speed-up"], rows)
+
+
+def _seconds_to(curve: list[list[float]], accuracy: float) -> float | None:
+    return next((seconds for seconds, reached in curve if reached >= accuracy), None)
+
+
+def selection_table() -> str:
+    families = {name: [*sides["skada"], *sides["ours"]] for name, sides in stored("selection").items()}
+    families["Mean"] = list(map(fmean, zip(*families.values(), strict=True)))
+    rows = [[name, *map("{:.1f}".format, row), f"**{row[0] / row[2]:.1f}×**"] for name, row in families.items()]
+    return markdown(["Family", "skada's seconds", "Its accuracy", "Our seconds", "Our accuracy", "Speed-up"], rows)
+
+
+def start_table() -> str:
+    seconds = stored("start")
+    rows = [[name, f"{value:.2f}", f"{value / seconds['imports']:.2f}×"] for name, value in seconds.items()]
+    return markdown(["From the shell", "Seconds", "Against the imports"], rows)
 
 
 def steps_table() -> str:
@@ -105,6 +147,10 @@ TABLES = {
     "cold": cold_table,
     "ways": ways_table,
     "peers": peers_table,
+    "own_backbone": own_backbone_table,
+    "race": race_table,
+    "against_skada": selection_table,
+    "start": start_table,
     "floor": floor_table,
     "parts": parts_table,
     "steps": steps_table,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 import torch
@@ -270,7 +270,7 @@ class Method(LightningModule):
 
         self.terms = build_terms(target_losses or {}, terms or [], self.task.name, gather_statistics)
         for term in self.terms:
-            term.join(nn.Sequential(self.encoder, self.head))
+            cast(Term, term).join(nn.Sequential(self.encoder, self.head))
         self.uses_target = self.uses_target or bool(self.terms)
         if source_view not in (None, "weak", "strong"):
             raise UsageError(f"source_view is {source_view!r}. Choose weak or strong.")

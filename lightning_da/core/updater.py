@@ -197,7 +197,7 @@ class Updater:
         with torch.no_grad():
             self._before_climb = [(parameter, parameter.clone()) for parameter in parameters]
             for parameter, gradient in zip(parameters, gradients, strict=True):
-                parameter += (radius / length * gradient).nan_to_num_(0.0)  # fp16 may have overflowed.
+                parameter.add_((radius / length * gradient).nan_to_num_(0.0))  # fp16 may have overflowed.
 
     @torch.no_grad()
     def _step_back(self) -> None:

@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from lightning_da.losses.precision import full_precision
 
@@ -14,17 +15,28 @@ def inverse_gram_distances(source: Tensor, target: Tensor, share: float = 0.9) -
     Both keep k directions: one less than fit within `share` of the eigenvalues' sum, in the domain that has more.
     """
     # The decomposition would fail on NaN, before the source's loss can stop the run with a clear message.
-    designs = [F.pad(features.nan_to_num(0.0, 0.0, 0.0), (1, 0), value=1.0) for features in (source, target)]
-    grams = torch.stack([design.T @ design for design in designs])
-    eigenvalues = torch.linalg.eigvalsh(grams).flip(1)
+    rows = [F.pad(features.nan_to_num(0.0, 0.0, 0.0), (1, 0), value=1.0) for features in (source, target)]
+    designs = pad_sequence(rows, batch_first=True)
+    # A batch has fewer rows than features, so this costs far less than decomposing the Gram matrix.
+    directions = torch.linalg.svd(designs.detach().mT, full_matrices=False).U
+    projections = designs @ directions
+    eigenvalues = projections.square().sum(1)
     fixed = eigenvalues.detach()
     within = fixed.cumsum(1) <= share * fixed.sum(1, keepdim=True)
     k = (within.sum(1).amax() - 1).clamp(min=1)
+    is_leading = torch.arange(fixed.shape[1], device=k.device) < k
 
-    # The cut lies half-way between two eigenvalues, so that rounding cannot move one across it.
-    around = fixed.index_select(1, torch.stack([k - 1, k]))
-    inverses = torch.linalg.pinv(grams, rtol=(around.mean(1) / fixed[:, 0]).clamp(min=1e-6), hermitian=True)
+    is_kept = is_leading & (fixed > 1e-6 * fixed[:, :1])
+    inverses = _truncated_inverse(directions * is_kept[:, None], fixed.where(is_kept, 1.0), projections.mT @ designs)
     angle = (1 - F.cosine_similarity(inverses[0], inverses[1], dim=0, eps=1e-12)).abs().mean()
-    is_kept = torch.arange(fixed.shape[1], device=k.device) < k
-    scale = (is_kept * (eigenvalues[0] - eigenvalues[1])).norm() / k
+    scale = (is_leading * (eigenvalues[0] - eigenvalues[1])).norm() / k
     return angle, scale
+
+
+def _truncated_inverse(directions: Tensor, eigenvalues: Tensor, gram_rows: Tensor) -> Tensor:
+    """V Λ⁻¹ Vᵀ, with the gradient that `pinv` gives it (Golub and Pereyra, 1973). `gram_rows` is Vᵀ G."""
+    change = gram_rows - gram_rows.detach()  # Its value is zero.
+    scaled = directions / eigenvalues[:, None]
+    inside = change @ directions
+    outside = scaled / eigenvalues[:, None] @ (change - inside @ directions.mT)
+    return scaled @ (directions.mT - inside @ scaled.mT) + outside + outside.mT

@@ -15,7 +15,7 @@ class DAREGRAM(Method):
         L = L_source + α · angle(G⁺_source, G⁺_target) + γ · ‖λ_source − λ_target‖ / k
 
     G is a batch's Gram matrix, λ its k largest eigenvalues, and G⁺ its inverse within their directions. The task
-    defaults to regression. A step's cost grows with the cube of the features' width. Deviation: the source's loss is
+    defaults to regression. Its cost grows with the square of the features' width. Deviation: the source's loss is
     the task's, on standardised labels, where the authors scale them to [0, 1] for a sigmoid and a squared error.
 
     Args:

@@ -38,7 +38,7 @@ class MIC(CDAN):
 
     needs = Needs(float_inputs=True)
     default_layers: ClassVar = {"bottleneck": "fc256 bn relu"}
-    default_batch_norm = "joint"
+    default_batch_norm = "joint"  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -80,6 +80,7 @@ class MIC(CDAN):
         with statistics_held(self.encoder, self.head):
             logits = self.head(self.encoder(x_masked))
         consistency = self.track("loss/masked", pseudo_label_loss(logits, labels, weights))
-        confusion = self.track("loss/confusion", class_confusion(*self.pooled(a.outputs.target), self.temperature))
+        (logits_t,) = self.pooled(a.outputs.target)
+        confusion = self.track("loss/confusion", class_confusion(logits_t, self.temperature))
         source = self.source_loss(a.outputs.source, a.y_source)
         return source + self.confusion_weight * confusion + self.mask_weight * self.ramp * consistency

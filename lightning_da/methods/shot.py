@@ -32,13 +32,13 @@ class SHOT(Continued):
 
     needs = Needs(whole_target=True)
 
-    def __init__(
+    def __init__(  # type: ignore[misc]
         self,
         *,
         pseudo_label_weight: float = 0.3,
         renewals: int = 15,
         adapt_lr_scale: float = 1.0,
-        **kwargs: Unpack[ContinuedArguments],  # type: ignore[misc]
+        **kwargs: Unpack[ContinuedArguments],
     ) -> None:
         super().__init__(adapt_lr_scale=adapt_lr_scale, **kwargs)  # type: ignore[misc]
         if renewals < 1:

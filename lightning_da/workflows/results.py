@@ -37,7 +37,7 @@ class Results:
         """The latest record of each of the plan's runs that fits its settings and its data, by the run's key."""
         by_settings: dict[str, list[Record]] = {}
         for record in self._all():
-            for key in {record["key"], record.get("key_without_root", record["key"])}:
+            for key in {record["key"], record.get("key_without_root") or record["key"]}:
                 by_settings.setdefault(key, []).append(record)
         found = {}
         for run in plan.runs():

@@ -232,3 +232,21 @@ def test_parts_that_do_not_fit_are_named(build, message):
 def test_tables_do_not_scale_the_inputs_of_a_network_that_was_trained_elsewhere():
     with pytest.raises(UsageError, match="scale its inputs"):
         trainer(max_steps=1).fit(DANN.from_model(nn.Sequential(nn.Linear(4, 5), nn.Linear(5, 3))), Tables(*sites()))
+
+
+class Flattening(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)
+
+
+@pytest.mark.parametrize(("last", "is_channels_last"), [(nn.Flatten, True), (Flattening, False)])
+def test_images_are_channels_last_only_where_no_layer_can_mind(last, is_channels_last):
+    backbone = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), last())
+    model = SourceOnly(backbone=backbone, num_features=16, num_classes=3, bottleneck="")
+    x = torch.randn(2, 3, 4, 4)
+    expected = backbone(x)
+    layouts = []
+    backbone[1].register_forward_pre_hook(lambda _, inputs: layouts.append(not inputs[0].is_contiguous()))
+    torch.testing.assert_close(model.encoder(x), expected)
+    assert layouts == [is_channels_last]
+    assert backbone[0].weight.is_contiguous()
