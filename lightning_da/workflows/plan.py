@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
@@ -224,28 +224,16 @@ def _argument(key: str, value: Any) -> str:
 
 
 def _key(options: list[tuple[str, Any]]) -> str:
-    contents = [(key, _read_config(value) if key == "config" else value) for key, value in options]
+    contents = [(key, configs.read(value) if key == "config" else value) for key, value in options]
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
 
 
 def _data_arguments(options: Iterable[tuple[str, Any]]) -> Iterator[str]:
     for key, value in options:
         if key == "config":
-            yield from _data_arguments(_read_config(value).items())
+            yield from _data_arguments(configs.read(value).items())
         elif key.partition(".")[0] == "data":
             yield _argument(key, value)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        return _parsed(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from error
-
-
-@cache  # A search has thousands of runs with one config.
-def _parsed(text: bytes) -> dict[str, Any]:
-    return yaml.safe_load(text) or {}
 
 
 def _named_tasks(settings: Any) -> Iterator[str]:
@@ -253,11 +241,11 @@ def _named_tasks(settings: Any) -> Iterator[str]:
     for key, value in settings.items() if isinstance(settings, dict) else ():
         if str(key).rpartition(".")[2] == "task" and isinstance(value, str):
             yield value
-        yield from _named_tasks(_read_config(value) if key == "config" else value)
+        yield from _named_tasks(configs.read(value) if key == "config" else value)
 
 
 def _class_path(options: dict[str, Any]) -> str:
-    model = options.get("model") or ("config" in options and _read_config(options["config"]).get("model"))
+    model = options.get("model") or ("config" in options and configs.read(options["config"]).get("model"))
     return str(model.get("class_path") if isinstance(model, dict) else model)
 
 

@@ -273,7 +273,7 @@ def run_cli(argv: Sequence[str], command: str | None, **kwargs: Any) -> Adaptati
     arguments = [part for word in argv for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     for position, word in enumerate(arguments[:-1]):
         if word in ("-c", "--config"):
-            arguments[position + 1] = str(configs.find(arguments[position + 1]))
+            arguments[position + 1] = configs.as_argument(arguments[position + 1])
     for option, package in (("--model", lightning_da.methods), ("--data", lightning_da.datamodules)):
         _check_short_name(arguments, option, package.__all__)
     try:

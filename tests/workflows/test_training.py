@@ -18,7 +18,7 @@ from tests.toys import assert_same_state, write_classes
 
 LAST = "lightning_logs/version_0/checkpoints/last.ckpt"
 FOLDERS = ["--data", "ImageFolders", "--data.source", "source", "--data.target", "target", "--data.batch_size", "4"]
-SHIPPED = [name for name in configs.shipped() if not name.startswith("compare/")]
+SHIPPED = [name for name in configs.shipped() if not name.startswith("compare/") and not name.endswith("/base")]
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_every_shipped_config_trains(name, benchmark_root, monkeypatch):
         "--trainer.logger=false",
         "--trainer.enable_progress_bar=false",
     ]
-    config = yaml.safe_load(configs.find(name).read_bytes())
+    config = configs.read(configs.find(name))
     short += ["--model.image_size=32"] * ("." in config["model"]["init_args"]["backbone"])
     short += ["--model.discriminator=fc8"] * (name == "paper/mada")  # The paper's would be 41 million weights.
     main(["fit", "--config", name, f"--data.root={benchmark_root}", *short])
@@ -49,7 +49,7 @@ def test_every_shipped_config_trains(name, benchmark_root, monkeypatch):
 
 
 def test_every_method_has_a_config():
-    named = {yaml.safe_load(configs.find(name).read_bytes())["model"]["class_path"] for name in SHIPPED}
+    named = {configs.read(configs.find(name))["model"]["class_path"] for name in SHIPPED}
     assert named == set(lightning_da.methods.__all__)
 
 
