@@ -1,19 +1,13 @@
 # AdversarialAugmentation on MNIST alone. MNIST-M is only scored.
+base: generalization/base
 model:
   class_path: AdversarialAugmentation
   init_args:
-    backbone: dann_mnist
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     interval: 15
     pool_size: 4096
 data:
-  class_path: Digits
   init_args:
-    root: data
     source: mnist
-    target: mnist_m
     batch_size: 32
     steps_per_epoch: 2000
 trainer:

@@ -1,21 +1,9 @@
 # DANN from MNIST to MNIST-M, on the network of the DANN paper with dropout added.
-# The settings were chosen on this task's training images.
+base: mnist_m/base
 model:
   class_path: DANN
   init_args:
-    backbone: dann_mnist
-    head: fc100 relu drop fc100 relu
     weight_decay: 0.0
     max_grad_norm: 5.0
     discriminator: fc100 relu drop
     domain_weight: 2.0
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: mnist_m
-    batch_size: 32
-    steps_per_epoch: 4000
-trainer:
-  max_steps: 24000

@@ -1,19 +1,8 @@
 # WDGRL on Office-31, over the cached features of a frozen DINOv2 ViT-B/14.
 # The settings were chosen on amazon → dslr.
+base: office31_frozen/base
 model:
   class_path: WDGRL
   init_args:
-    backbone: vit_base_patch14_dinov2.lvd142m
-    frozen_backbone: true
     critic_steps: 2
     distance_weight: 0.02
-data:
-  class_path: Office31
-  init_args:
-    root: data
-    source: amazon
-    target: webcam
-    batch_size: 64
-    steps_per_epoch: 100
-trainer:
-  max_steps: 600

@@ -1,21 +1,8 @@
 # ADDA from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: ADDA
   init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     momentum: 0.5
     adapt_lr_scale: 0.4
     pretrain_fraction: 0.4
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
-    steps_per_epoch: 600
-trainer:
-  max_steps: 1800

@@ -1,20 +1,7 @@
 # AFN from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: AFN
   init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     bottleneck: fc256 bn relu l2drop
     norm_weight: 0.01
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
-    steps_per_epoch: 600
-trainer:
-  max_steps: 1800

@@ -1,21 +1,8 @@
 # CoDA from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: CoDA
   init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     target_weight: 0.1
     source_weight: 0.0
     domain_weight: 0.1
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
-    steps_per_epoch: 600
-trainer:
-  max_steps: 1800

@@ -1,19 +1,6 @@
 # DDC from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: DDC
   init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     mmd_weight: 0.01
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
-    steps_per_epoch: 600
-trainer:
-  max_steps: 1800

@@ -1,19 +1,13 @@
 # MCD from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: MCD
   init_args:
     backbone: mcd_usps
-    optimizer: adam
     lr: 0.002
-    schedule: cosine
     discrepancy_weight: 3.0
 data:
-  class_path: Digits
   init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
     steps_per_epoch: 350
 trainer:
   max_steps: 2100

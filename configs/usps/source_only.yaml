@@ -1,18 +1,9 @@
 # SourceOnly from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: SourceOnly
-  init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
 data:
-  class_path: Digits
   init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
     steps_per_epoch: 1600
 trainer:
   max_steps: 9600

@@ -1,19 +1,6 @@
 # ToAlign from MNIST to USPS. The settings were chosen on this task's training images.
+base: usps/base
 model:
   class_path: ToAlign
   init_args:
-    backbone: lenet
-    optimizer: adam
-    lr: 0.0015
-    schedule: cosine
     discriminator: fc256 relu fc256 relu
-data:
-  class_path: Digits
-  init_args:
-    root: data
-    source: mnist
-    target: usps
-    batch_size: 64
-    steps_per_epoch: 600
-trainer:
-  max_steps: 1800
