@@ -55,7 +55,9 @@ def _ticks(values: np.ndarray) -> bool:
     if len(values) < _LEAST_ROWS:
         return False
     changes = np.diff(values)
-    if min((changes < 0).mean(), (changes > 0).mean()) < 0.05:
+    fewer, more = sorted([(changes < 0).mean(), (changes > 0).mean()])
+    # A column that is mostly zero seldom falls too, but it falls as often as it rises.
+    if fewer < 0.05 and fewer < more / 2:
         return True
     steps = np.diff(np.sort(values))
     usual = np.median(steps)

@@ -132,7 +132,16 @@ def test_a_column_that_cannot_carry_over_is_left_out_and_named(name, caplog):
     assert f"{name} (" in caplog.text
 
 
-def test_so_is_a_column_of_an_array_and_one_can_be_kept_or_ignored():
+def test_a_column_that_is_mostly_zero_in_the_source_is_no_clock():
+    source, target = sites()
+    source["leak"] = 0.5 * (np.arange(len(source)) % 40 == 7)
+    target["leak"] = np.linspace(0.2, 1.1, len(target))
+    data = Tables(source, target)
+    data.train_dataloader()
+    assert not data.check.left_out
+
+
+def test_a_column_of_an_array_is_left_out_too_and_one_can_be_kept_or_ignored():
     source, target = sites()
     for later, table in enumerate((source, target)):
         table.insert(0, "nr", EXTRA_COLUMNS["nr"](len(table), later))
