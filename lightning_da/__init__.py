@@ -3,6 +3,7 @@
 The public names are imported on first use, so that the command line answers before torch has loaded.
 """
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from lightning_da.workflows.adapt import adapt as adapt
     from lightning_da.workflows.export import export as export
     from lightning_da.workflows.prediction import predict as predict
+
+__version__ = "0.1.0"
+
+# Every fit would show this remark of torch's about Lightning's own code, on which no user can act.
+warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)` is deprecated", module=r"lightning\.")
 
 _HOMES = {
     "JointBatch": "core",

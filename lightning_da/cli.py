@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lightning_da import __version__
 from lightning_da.configs import shipped
 from lightning_da.errors import NonFiniteError, UsageError
 from lightning_da.workflows.startup import import_libraries
@@ -58,6 +59,7 @@ def _is_for_trainer(argv: list[str]) -> bool:
 
 def _parser(has_classes: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lightning-da", description="Domain adaptation for PyTorch Lightning.")
+    parser.add_argument("--version", action="version", version=f"lightning-da {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _TRAINER_COMMANDS.items():
         commands.add_parser(name, help=summary)

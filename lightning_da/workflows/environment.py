@@ -25,7 +25,6 @@ QUIET: dict[str, Any] = dict.fromkeys(
 # Each is about a choice that this package has made, so the user cannot act on it.
 _IDLE_WARNINGS = (
     r".*does not have many workers",
-    r".*isinstance\(treespec, LeafSpec\)",
     r"Using ModelCheckpoint with manual optimization",
     r"Precision .* is not supported by the model summary",
     r"It is recommended to use `self.log\(.*sync_dist=True",

@@ -146,6 +146,12 @@ def test_help_does_not_import_torch():
     )
 
 
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"lightning-da {lightning_da.__version__}\n"
+
+
 def test_two_devices_need_no_other_flag(folders):
     command = [sys.executable, "-m", "lightning_da", "fit", "--model=MCD", "--model.backbone=mcd_usps", *folders]
     options = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.max_steps=3"]
