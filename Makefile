@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check device-check
+.PHONY: demo test lint docs wheel-check lowest-check device-check
 
 demo: .venv/installed
 	$(BIN)/lightning-da demo
@@ -15,11 +15,17 @@ lint: .venv/installed
 	$(BIN)/mypy lightning_da
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/installed
+	$(BIN)/mkdocs build
+
 device-check: .venv/installed
 	$(BIN)/python -m benchmarks.gpu --device cpu
 
 wheel-check: .venv/installed
 	bash .ci/check-wheel $(BIN)/python
+
+lowest-check:
+	bash .ci/check-lowest $(PYTHON)
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
