@@ -41,7 +41,8 @@ def test_own_cli(monkeypatch):
 
 def test_text_model(monkeypatch):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "phone", "soup", "very"]
-    BertTokenizerFast(vocab={word: number for number, word in enumerate(words)}).save_pretrained("tiny")
+    Path("vocab.txt").write_text("\n".join(words))
+    BertTokenizerFast("vocab.txt").save_pretrained("tiny")
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained("tiny")
     for name, ending in {"source": "phone", "target": "soup"}.items():
