@@ -1,17 +1,5 @@
 # MIC on Office-31, over the cached features of a frozen DINOv2 ViT-B/14.
 # The settings were chosen on amazon → dslr, with ResNet-50's features.
+base: office31_frozen/base
 model:
   class_path: MIC
-  init_args:
-    backbone: vit_base_patch14_dinov2.lvd142m
-    frozen_backbone: true
-data:
-  class_path: Office31
-  init_args:
-    root: data
-    source: amazon
-    target: webcam
-    batch_size: 64
-    steps_per_epoch: 100
-trainer:
-  max_steps: 600

@@ -17,7 +17,7 @@ from lightning_da.shallow.hedging import SOURCE_ONLY, Hedging
 
 
 class HedgeRegressor(RegressorMixin, Hedging):
-    """`Hedge` for one number or several. It takes the same arguments, less the last two.
+    """`Hedge` for one number or several. It takes the same arguments, less the last three.
 
     Attributes:
         source_error_: Source only's RMSE on held-out source samples, as the mean over the outputs.
