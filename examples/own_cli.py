@@ -9,20 +9,28 @@ import lightning_da.methods  # noqa: F401  Lets --model take the short names.
 from lightning_da import Method
 
 
+def samples(count: int, offset: float = 0.0) -> TensorDataset:
+    y = torch.arange(count) % 3
+    return TensorDataset(3 * torch.eye(3)[y] + torch.randn(count, 3) + offset, y)
+
+
 class Sites(LightningDataModule):
     def __init__(self, batch_size: int = 32, offset: float = 1.0) -> None:
         super().__init__()
         self.batch_size = batch_size
         self.num_classes = 3
-        y = torch.arange(600) % 3
-        self.source = TensorDataset(3 * torch.eye(3)[y] + torch.randn(600, 3), y)
-        self.target = TensorDataset(3 * torch.eye(3)[y] + torch.randn(600, 3) + offset, y)
+        self.source = samples(2000)
+        self.held_out = samples(200)
+        self.target = samples(2000, offset)
 
     def train_dataloader(self) -> dict[str, DataLoader]:
         return {
             "source": DataLoader(self.source, self.batch_size, shuffle=True, drop_last=True),
             "target": DataLoader(self.target, self.batch_size, shuffle=True, drop_last=True),
         }
+
+    def val_dataloader(self) -> DataLoader:
+        return DataLoader(self.held_out, self.batch_size)
 
     def test_dataloader(self) -> DataLoader:
         return DataLoader(self.target, self.batch_size)
@@ -34,4 +42,6 @@ class CLI(LightningCLI):
 
 
 if __name__ == "__main__":
-    cli = CLI(Method, Sites, subclass_mode_model=True, seed_everything_default=0)
+    # The backbone mlp learns its width from the first batch, which is too late for Lightning's summary.
+    defaults = {"enable_model_summary": False}
+    cli = CLI(Method, Sites, subclass_mode_model=True, seed_everything_default=0, trainer_defaults=defaults)

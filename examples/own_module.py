@@ -31,16 +31,16 @@ class Classifier(LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.02, momentum=0.9)
 
 
-def site(offset: float) -> DataLoader:
+def site(offset: float, shuffle: bool = True) -> DataLoader:
     """Both sensors see the class, but the second has another offset at each site."""
     y = torch.arange(1000) % 2
     x = (2 * y[:, None] - 1) + 0.4 * torch.randn(1000, 2) + torch.tensor([0, offset])
-    return DataLoader(TensorDataset(x, y), batch_size=50, shuffle=True)
+    return DataLoader(TensorDataset(x, y), batch_size=50, shuffle=shuffle)
 
 
 if __name__ == "__main__":
     seed_everything(0)
     model = Classifier()
-    trainer = Trainer(max_steps=600)
+    trainer = Trainer(max_steps=600, log_every_n_steps=20)
     trainer.fit(model, {"source": site(0.0), "target": site(2.0)})
-    trainer.test(model, site(2.0))
+    trainer.test(model, site(2.0, shuffle=False))
