@@ -16,7 +16,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 
 docs: .venv/installed
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 device-check: .venv/installed
 	$(BIN)/python -m benchmarks.gpu --device cpu

@@ -22,6 +22,7 @@ nav:
       - terms.md
       - devices.md
       - evaluation.md
+      - tuning.md
       - new_method.md
   - Use a model:
       - predicting.md
