@@ -68,6 +68,7 @@ plugins:
         python:
           paths: [.]
           options:
+            docstring_section_style: list
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true

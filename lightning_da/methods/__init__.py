@@ -1,4 +1,4 @@
-"""One file per paper."""
+"""The deep methods are LightningModules, and each paper has a file of its own."""
 
 from lightning_da.methods.aad import AaD
 from lightning_da.methods.adabn import AdaBN

@@ -131,6 +131,7 @@ class Findings:
         return f"it is right for {ours['accuracy']:.1%}, against {baseline['accuracy']:.1%} without adaptation."
 
     def summary(self) -> str:
+        """The lines that the command prints: the shift, the model, the range and the trust."""
         shift = f"The shift is {self.shift}. " if self.source_size else ""
         lines = [
             f"{shift}Model: {self.estimator.choice_}. {self.estimator.reason_}",
