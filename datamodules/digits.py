@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision import datasets
 
@@ -53,6 +54,8 @@ class Digits(DomainDataModule):
         target_classes: Use only these digits of the target, for partial adaptation.
         warp: Whether training shifts, scales, turns and shears each image slightly. Most papers do not.
         recolour: Whether training maps each source image's black and white to two random colours.
+        usps_size: "stretched" resizes USPS's 16 px to fill the image, as CDAN and TLlib do. "padded" gives it the
+            20 px in 28 that MNIST's digits have, with a black margin, which removes much of the shift between the two.
         download: Whether missing sets are downloaded. MNIST-M has to be placed by hand.
     """
 
@@ -68,6 +71,7 @@ class Digits(DomainDataModule):
         target_classes: Sequence[int] | None = None,
         warp: bool = False,
         recolour: bool = False,
+        usps_size: Literal["stretched", "padded"] = "stretched",
         download: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -75,8 +79,16 @@ class Digits(DomainDataModule):
         self.set_parts(source, target, target)
         if target_classes is not None and not (target_classes and set(target_classes) <= set(range(10))):
             raise UsageError(f"target_classes is {target_classes}. List some digits from 0 to 9.")
-        self.root, self.target_classes, self.download = Path(root).expanduser(), target_classes, download
-        self.warp, self.recolour = warp, recolour
+        if usps_size not in ("stretched", "padded"):
+            raise UsageError(f"usps_size is {usps_size!r}. Choose stretched or padded.")
+        if usps_size == "padded" and "usps" not in self.parts["source"] + self.parts["target"]:
+            raise UsageError("usps_size is for USPS, which is neither a source nor a target. Leave it out.")
+        self.root = Path(root).expanduser()
+        self.target_classes = target_classes
+        self.warp = warp
+        self.recolour = recolour
+        self.usps_size = usps_size
+        self.download = download
 
     def as_list(self, value: Any) -> list[Any]:
         names = [name.lower().replace("-", "_") for name in ([value] if isinstance(value, str) else value)]
@@ -106,6 +118,8 @@ class Digits(DomainDataModule):
         image = info.image or ImageSpec(fixed_size=True)
         spec = replace(image, size=min(*image.shape, _NATIVE_SIZE), crop_fraction=1.0)
         x, digits = self._read(part, train=role != "target_test")
+        if part == "usps" and self.usps_size == "padded":
+            x = _framed_as_mnist(x)
         if role != "source" and self.target_classes is not None:
             chosen = torch.isin(digits, torch.tensor(self.target_classes))
             x, digits = x[chosen], digits[chosen]
@@ -150,6 +164,11 @@ class Digits(DomainDataModule):
 
     def _by_hand(self, name: str) -> str:
         return f"Get it from {_HOMEPAGES[name]}, so that {self.root} holds {', '.join(_FILES[name])}."
+
+
+def _framed_as_mnist(images: Tensor) -> Tensor:
+    """MNIST's digits fit a box of 20 px in an image of 28, whereas those of USPS fill their image."""
+    return F.pad(fit_images(images, ImageSpec(20, fixed_size=True, channels=1, crop_fraction=1.0)), (4, 4, 4, 4))
 
 
 def _torchvision_set(name: str, root: Path, train: bool, download: bool) -> Any:

@@ -1,4 +1,5 @@
 # DSN from MNIST to MNIST-M, on the network of the DANN paper with dropout added.
+# It aligns the convolutions' output, where the authors align a dense layer of 100 units after them.
 # The settings were chosen on this task's training images.
 model:
   class_path: DSN

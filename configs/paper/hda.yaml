@@ -6,6 +6,7 @@ model:
     backbone: resnet50.tv_in1k
     weight_decay: 0.001
     schedule_steps: 10000
+    kaiming_discriminator: true
 data:
   class_path: OfficeHome
   init_args:

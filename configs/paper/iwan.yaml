@@ -7,6 +7,7 @@ model:
     weight_decay: 0.001
     lr: 0.0003
     shared_encoder: true
+    weigher_weight: 4.5
 data:
   class_path: Office31
   init_args:

@@ -4,6 +4,7 @@ model:
   class_path: ToAlign
   init_args:
     backbone: resnet50.tv_in1k
+    kaiming_discriminator: true
 data:
   class_path: OfficeHome
   init_args:

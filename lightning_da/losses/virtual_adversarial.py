@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_da.losses.classification import kl_divergence
+from lightning_da.losses.lengths import typical_length, unit_length
 from lightning_da.losses.precision import full_precision
 
 
@@ -25,14 +26,10 @@ def adversarial_inputs(
     The radius defaults to a tenth of the samples' typical length, which is about the paper's 3.5 for its digits.
     """
     x = x.detach()
-    length = x.flatten(1).square().sum(1).mean().sqrt() / 10 if radius is None else radius
-    direction = _unit(torch.randn_like(x))
+    length = typical_length(x) / 10 if radius is None else radius
+    direction = unit_length(torch.randn_like(x))
     # The paper's probe of 1e-6 is below float32's resolution, and works only through the noise in its network.
     probe = (direction * (length / 35)).requires_grad_()
     (gradient,) = torch.autograd.grad(kl_divergence(logits, network(x + probe)), probe)
     flat = gradient.flatten(1).abs().amax(1).view(-1, *[1] * (x.ndim - 1))
-    return x + length * torch.where(flat > 0, _unit(gradient / flat), direction)
-
-
-def _unit(samples: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(samples.flatten(1), dim=1).view_as(samples)
+    return x + length * torch.where(flat > 0, unit_length(gradient / flat), direction)

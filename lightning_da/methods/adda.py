@@ -19,7 +19,8 @@ class ADDA(Method):
 
     Args:
         pretrain_fraction: The share of the run that stage one takes.
-        adapt_lr_scale: The rate of the target's encoder in stage two, as a share of its rate in stage one.
+        adapt_lr_scale: The rate of the target's encoder in stage two, as a share of its rate in stage one. The
+            default is ours. The authors' digit runs have 0.2, and TLlib has 1.
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 

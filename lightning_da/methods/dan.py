@@ -13,13 +13,15 @@ class DAN(Method):
 
         L = L_source + w · λ · MMD²(f_source, f_target)
 
-    λ ramps from 0 to 1. As in the authors' later code, the five kernels have fixed equal weights and only the
-    bottleneck is matched. The paper fits the weights, matches three layers, and uses the linear-time estimator.
+    As in the authors' later code, the five kernels have fixed equal weights and only the bottleneck is matched. The
+    paper fits the weights, matches three layers, and uses the linear-time estimator. Deviations from that code: by
+    default λ ramps from 0 to 1, and the estimator is the biased one, which takes batches of any size.
 
     Args:
         mmd_weight: w.
         estimator: See `losses.mmd`.
         match_logits: Add a second MMD² on the logits.
+        ramp_up: Whether λ ramps. Otherwise it is 1 throughout, as in the authors' code and in TLlib.
     """
 
     needs = Needs(tasks=ALL_TASKS)
@@ -31,12 +33,14 @@ class DAN(Method):
         mmd_weight: float = 1.0,
         estimator: Estimator = "biased",
         match_logits: bool = False,
+        ramp_up: bool = True,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         super().__init__(**kwargs)
         self.mmd_weight = mmd_weight
         self.estimator = estimator
         self.match_logits = match_logits
+        self.ramp_up = ramp_up
 
     def penalty(self, a: Activations) -> Tensor:
         source, target = self.pooled(*a.features)
@@ -44,4 +48,5 @@ class DAN(Method):
         if self.match_logits:
             source, target = self.pooled(*a.outputs)
             distance = distance + mmd(source, target, self.estimator)
-        return self.mmd_weight * self.ramp * self.track("loss/mmd", distance)
+        ramp = self.ramp if self.ramp_up else 1.0
+        return self.mmd_weight * ramp * self.track("loss/mmd", distance)

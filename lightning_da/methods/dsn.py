@@ -21,9 +21,12 @@ class DSN(Method):
         L = L_source + α · L_reconstruction(x, decoder(f + r)) + β · L_difference(f, r) + γ · L_similarity(f)
 
     f is the shared encoder's code and r the private one's. As in the authors' code, L_difference centres and
-    normalises both. L_reconstruction is a mean over samples, so their α of 0.01 at batch 32 is 0.64 here. The last
-    three terms start after a share of the run, not after 10,000 steps. Images over 32 px are rebuilt at 32 px and
-    scaled up, and any other input is treated as a vector. The private encoders pool before BatchNorm, which is quicker.
+    normalises both. L_reconstruction is a mean over samples, so their α of 0.01 at batch 32 is the default 0.64.
+
+    Deviations: the last three terms start after a share of the run, not after 10,000 steps. Images over 32 px are
+    rebuilt at 32 px and scaled up, and any other input is treated as a vector. The private encoders pool before
+    BatchNorm, which is quicker. On `dann_mnist`, f is the convolutions' output. The authors' f is a dense layer after
+    them, which `bottleneck="fc100 relu", head="fc100 relu"` gives.
 
     Args:
         similarity: A discriminator behind a constant gradient reversal, or MMD² under 19 fixed kernels.
@@ -41,7 +44,7 @@ class DSN(Method):
         self,
         *,
         similarity: Literal["dann", "mmd"] = "dann",
-        reconstruction_weight: float = 0.01,
+        reconstruction_weight: float = 0.64,
         difference_weight: float = 0.075,
         domain_weight: float = 0.25,
         warmup_fraction: float = 0.1,

@@ -19,7 +19,8 @@ class HDA(Method):
         L = L_source + w · L_domain(D(R_λ p); exp(−H(p))) + a · mean |h| + b · |κ(logits) − κ(F(f))|
 
     As in the authors' code, the L1 term is a mean over classes, the entropy weights pass through a reversal of their
-    own, and the gap in non-Gaussianity κ, which motivates the design, is only logged unless b is set.
+    own, and the gap in non-Gaussianity κ, which motivates the design, is only logged unless b is set. Deviation: by
+    default D starts from PyTorch's weights, as the other methods' discriminators do.
 
     Args:
         domain_weight: w.
@@ -27,6 +28,7 @@ class HDA(Method):
         non_gaussianity_weight: b.
         num_heuristics: The number of linear heads that add up to h.
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
+        kaiming_discriminator: Start D from Kaiming normal weights and zero biases, as the authors' code does.
     """
 
     needs = Needs(float32_weights=True)
@@ -42,14 +44,28 @@ class HDA(Method):
         non_gaussianity_weight: float = 0.0,
         num_heuristics: int = 3,
         discriminator: str | nn.Module | None = None,
+        kaiming_discriminator: bool = False,
         **kwargs: Unpack[SharedArguments],
     ) -> None:
         self.domain_weight = domain_weight
         self.heuristic_weight = heuristic_weight
         self.non_gaussianity_weight = non_gaussianity_weight
         self.num_heuristics = num_heuristics
+        self.kaiming_discriminator = kaiming_discriminator
         super().__init__(**kwargs)
         self.discriminator = self.build_discriminator(discriminator, self.num_classes)
+
+    def build_discriminator(self, layers: str | nn.Module | None, in_features: int | None = None) -> nn.Module:
+        discriminator = super().build_discriminator(layers, in_features)
+        if not self.kaiming_discriminator:
+            return discriminator
+        if isinstance(layers, nn.Module):
+            raise UsageError("kaiming_discriminator would overwrite your discriminator's weights. Leave it out.")
+        for layer in discriminator.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
+        return discriminator
 
     def build_head(self) -> nn.Module:
         if self.has_own_head:

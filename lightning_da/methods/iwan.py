@@ -12,7 +12,7 @@ class IWAN(Method):
 
     Zhang, Ding, Li and Ogunbona, "Importance Weighted Adversarial Nets for Partial Domain Adaptation", CVPR 2018.
 
-        L = L_domain(D(sg f)) + a · L_domain(D₀(R_λ f); w) + γ · H(p_target),    w ∝ 1 − σ(D(f_source))
+        L = b · L_domain(D(sg f)) + a · L_domain(D₀(R_λ f); w) + γ · H(p_target),    w ∝ 1 − σ(D(f_source))
 
     D finds the source samples that resemble no target sample, and w hides them from the adversary D₀. Stage one
     trains on the source. Stage two fixes that encoder and the head, and adapts a copy of the encoder to the target,
@@ -20,12 +20,16 @@ class IWAN(Method):
     through the target's encoder too: the statistics of a few classes would distort every feature, and fixed ones let
     the entropy term drive the whole target into a few classes.
 
+    Deviation: the default λ and γ are stronger than the authors'. In their code λ ramps almost linearly to 0.046 and γ
+    to 0.0046, over the first 10,000 of 50,000 steps.
+
     Args:
         shared_encoder: Use one encoder and one stage, with L_source added to L and a constant γ, as TLlib does.
         pretrain_fraction: The share of the run that stage one takes.
         domain_weight: a. Default: 1, or TLlib's 3 with a shared encoder.
+        weigher_weight: b. TLlib's is 4.5.
         reversal: The value that λ ramps to. Default: 0.1, or TLlib's 1 with a shared encoder.
-        entropy_weight: γ.
+        entropy_weight: γ. The default is TLlib's.
         discriminator: The hidden layers of D and D₀, such as "fc1024 relu drop". Default: as in the paper.
     """
 
@@ -35,6 +39,7 @@ class IWAN(Method):
         shared_encoder: bool = False,
         pretrain_fraction: float = 0.5,
         domain_weight: float | None = None,
+        weigher_weight: float = 1.0,
         reversal: float | None = None,
         entropy_weight: float = 0.1,
         discriminator: str | nn.Module | None = None,
@@ -45,6 +50,7 @@ class IWAN(Method):
             raise UsageError("IWAN's two encoders need joint statistics. Leave batch_norm out.")
         self.domain_weight = (3.0 if shared_encoder else 1.0) if domain_weight is None else domain_weight
         self.reversal = (1.0 if shared_encoder else 0.1) if reversal is None else reversal
+        self.weigher_weight = weigher_weight
         self.entropy_weight = entropy_weight
         self.stage_boundaries = () if shared_encoder else (pretrain_fraction,)
         self.source_encoder = None if shared_encoder else Snapshot(self.encoder)
@@ -87,7 +93,7 @@ class IWAN(Method):
         weights = importance_weights(d_s)
         self.mean_weights.observe(weights, y_s)
         adversary_loss = self.adversarial_loss(self.adversary, f_s, f_t, self.reversal * self.ramp, weights)
-        return weigher_loss + self.domain_weight * adversary_loss
+        return self.weigher_weight * weigher_loss + self.domain_weight * adversary_loss
 
     def target_entropy(self, logits_t: Tensor) -> Tensor:
         return self.entropy_weight * self.track("loss/entropy", entropy(logits_t).mean())

@@ -17,12 +17,13 @@ class PADA(DANN):
         L = L_source(weighted by c_y) + w · L_domain(D(R_λ f); c_y),    c ∝ mean softmax(logits_target / T)
 
     As in TLlib, both domains count equally in L_domain. The weights reinforce themselves: a class that the target has
-    but that is never predicted stops being trained. Deviation: c is averaged over the training batches since its last
-    renewal, not over a pass of its own.
+    but that is never predicted stops being trained. Deviations: c is averaged over the training batches since its last
+    renewal, not over a pass of its own, and by default L_domain is divided by the batch's mean c_y.
 
     Args:
         temperature: T.
         renewals: How often c is renewed in the run.
+        normalize_domain_loss: Whether L_domain is divided so. In TLlib it is not, and shrinks as classes drop out.
     """
 
     needs = Needs(tasks=("multiclass",))
@@ -30,10 +31,13 @@ class PADA(DANN):
     weights: Tensor
     mass: Tensor
 
-    def __init__(self, *, temperature: float = 0.1, renewals: int = 10, **kwargs: Any) -> None:
+    def __init__(
+        self, *, temperature: float = 0.1, renewals: int = 10, normalize_domain_loss: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.temperature = temperature
         self.renewals = renewals
+        self.normalize_domain_loss = normalize_domain_loss
         self.register_buffer("weights", torch.ones(self.num_classes))
         self.register_buffer("mass", torch.zeros(self.num_classes))
 
@@ -46,7 +50,10 @@ class PADA(DANN):
         return super().source_loss(logits, labels, self.weights[hard_labels(labels)])
 
     def penalty(self, a: Activations) -> Tensor:
-        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, self.weights[a.source_classes])
+        weights = self.weights[a.source_classes]
+        domain = self.adversarial_loss(self.discriminator, *a.features, self.ramp, weights)
+        if not self.normalize_domain_loss:
+            domain = domain * weights.mean()
         self.recount(a.outputs.target.detach().float())
         return self.domain_weight * domain
 

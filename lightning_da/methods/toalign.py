@@ -16,7 +16,7 @@ class ToAlign(HDA):
         f⁺ = s · sg(∂logit_y / ∂f) ⊙ f,   with s such that ‖f⁺‖ = ‖f‖
 
     The base method's domain loss sees f⁺ in place of the source's f. The source passes through the encoder once,
-    where the authors' code passes it twice.
+    where the authors' code passes it twice. Their discriminator's start is HDA's `kaiming_discriminator=True`.
 
     Args:
         base: HDA, as in the authors' code, or DANN with a discriminator on the probabilities or on the features. On

@@ -105,23 +105,41 @@ class DIRTT(VADA):
         stage two:  L = λ_t · (V(x_target) + H(p_target)) + β · KL(p_teacher ‖ p_target)
 
     The teacher is a copy of the averaged model, renewed at intervals. Nothing ties this stage to the labels, so the
-    entropy of the mean prediction is logged: it falls if classes collapse. Deviation: all terms share one batch.
+    entropy of the mean prediction is logged: it falls if classes collapse. As in the authors' code, it has no weight
+    decay. Deviation: all terms share one batch.
 
     Args:
         pretrain_fraction: The share of the run that VADA takes.
         teacher_weight: β.
         teacher_renewals: How often the teacher is renewed. The paper's 5,000 steps of 80,000 make 16.
+        decay_stage_two: Keep the optimizer's weight decay in stage two. The loss there is so small that under Adam the
+            decay outweighs it, and shrinks the weights.
     """
 
     def __init__(
-        self, *, pretrain_fraction: float = 0.5, teacher_weight: float = 0.01, teacher_renewals: int = 16, **kwargs: Any
+        self,
+        *,
+        pretrain_fraction: float = 0.5,
+        teacher_weight: float = 0.01,
+        teacher_renewals: int = 16,
+        decay_stage_two: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.stage_boundaries = (pretrain_fraction,)
         self.teacher_weight = teacher_weight
         self.teacher_renewals = teacher_renewals
+        self.decay_stage_two = decay_stage_two
         self.teacher_encoder = Snapshot(self.encoder)
         self.teacher_head = Snapshot(self.head)
+
+    def begin_stage(self) -> None:
+        if self.decay_stage_two:
+            return
+        # A checkpoint holds the groups' settings, so a resumed run keeps this.
+        for group in self.updater.optimizer.param_groups:
+            if "weight_decay" in group:
+                group["weight_decay"] = 0.0
 
     def adapt(self, batch: JointBatch) -> None:
         if self.stage == 0:

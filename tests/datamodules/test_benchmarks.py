@@ -129,6 +129,24 @@ def test_digit_sets_have_one_shape_and_the_right_labels(name, monkeypatch):
     assert next(iter(data.predict_dataloader())).y.tolist() == [0, 7, 0, 7]
 
 
+@pytest.mark.parametrize(("usps_size", "side"), [("stretched", 28), ("padded", 20)])
+@pytest.mark.parametrize("role", ["source", "target", "target_test"])
+def test_usps_fills_the_image_or_has_the_size_of_mnists_digits(usps_size, side, role):
+    from lightning_da.networks import ImageSpec
+
+    data = Digits(write_digits("data"), "mnist", "usps", usps_size=usps_size)
+    x = data.open("usps", role, data.describe(ImageSpec(28, fixed_size=True))).inputs(torch.tensor([0]))
+    margin = (28 - side) // 2
+    inked = [margin <= position < margin + side for position in range(28)]
+    assert x[0, 0].any(0).tolist() == x[0, 0].any(1).tolist() == inked
+
+
+@pytest.mark.parametrize(("target", "usps_size"), [("usps", "small"), ("mnist_m", "padded")])
+def test_a_usps_size_that_cannot_take_effect_is_refused(target, usps_size):
+    with pytest.raises(UsageError, match="usps_size"):
+        Digits("data", "mnist", target, usps_size=usps_size)
+
+
 def test_mnist_m_loses_its_margin_instead_of_shrinking():
     from lightning_da.networks import ImageSpec
 

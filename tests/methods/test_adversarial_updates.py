@@ -5,7 +5,9 @@ import torch
 import torch.nn.functional as F
 
 from lightning_da import ADDA, BCDM, CDAN, DSN, HDA, MADA, MDD, MSTN, SWD, WDGRL, ToAlign
+from lightning_da.errors import UsageError
 from tests.methods.reference import assert_matches_loop, bce, ramp
+from tests.toys import small
 
 SMALL = {"discriminator": "fc8 relu"}
 
@@ -103,6 +105,19 @@ def test_hda(method, penalty):
     assert_matches_loop(method, iteration, num_classes=5, non_gaussianity_weight=penalty, atol=2e-5, **SMALL)
 
 
+@pytest.mark.parametrize(("method", "options"), [(HDA, {}), (ToAlign, {}), (ToAlign, {"base": "dann_features"})])
+def test_a_discriminator_can_start_from_kaiming_weights(method, options):
+    model = small(method, discriminator="fc200 relu fc200 bn relu", kaiming_discriminator=True, **options)
+    middle = [layer for layer in model.discriminator.modules() if isinstance(layer, torch.nn.Linear)][1]
+    assert middle.weight.std().item() == pytest.approx((2 / 200) ** 0.5, rel=0.05)
+    assert not middle.bias.any()
+
+
+def test_kaiming_weights_do_not_replace_a_users_own():
+    with pytest.raises(UsageError, match="would overwrite"):
+        small(HDA, discriminator=torch.nn.Linear(3, 1), kaiming_discriminator=True)
+
+
 @pytest.mark.parametrize("base", ["dann", "dann_features"])
 def test_toalign_on_dann(base):
     def iteration(loop, m, step, x_s, y_s, x_t):
@@ -126,7 +141,7 @@ def test_dsn(similarity):
         errors = torch.cat([x_s, x_t]) - m.decoder(torch.cat([f_s + r_s, f_t + r_t]))
         for e, f, r in ((errors[:9], f_s, r_s), (errors[9:], f_t, r_t)):
             correlation = F.normalize(r - r.mean(0)).T @ F.normalize(f - f.mean(0))
-            fit = fit + 0.01 * (e.square().mean(1) - e.mean(1).square()).mean() + 0.075 * correlation.square().mean()
+            fit = fit + 0.64 * (e.square().mean(1) - e.mean(1).square()).mean() + 0.075 * correlation.square().mean()
         if similarity == "mmd":
             f, weights = torch.cat([f_s, f_t]), torch.tensor([1 / 9] * 9 + [-1 / 7] * 7)
             sigmas = [10.0**power for power in range(-6, 7)] + [5, 15, 20, 25, 30, 35]

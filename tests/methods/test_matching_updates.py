@@ -23,6 +23,10 @@ def dan(f, z, y, ramp):
     return ramp * (distance(kernel_by_pairs(f), EVEN_S, EVEN_T) + distance(kernel_by_pairs(z), EVEN_S, EVEN_T))
 
 
+def unramped_dan(f, z, y, ramp):
+    return distance(kernel_by_pairs(f), EVEN_S, EVEN_T)
+
+
 def jan(f, z, y, ramp):
     p = z.softmax(1)
     kernel = kernel_by_pairs(f) * torch.exp(-(p[:, None] - p).square().sum(-1) / 1.68) * (1 - torch.eye(16))
@@ -67,6 +71,7 @@ def adding(penalty):
     [
         (DDC, ddc, {}),
         (DAN, dan, {"match_logits": True}),
+        (DAN, unramped_dan, {"ramp_up": False}),
         (JAN, jan, {}),
         (CMMD, cmmd, {}),
         (CORAL, coral, {}),

@@ -7,6 +7,7 @@ from itertools import combinations
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.data import DataLoader
 
 from lightning_da import PADA, UAN, AdversarialAugmentation, GroupDRO, MixStyle, MultiCORAL, MultiDANN, OVANet, RandConv
 from lightning_da.core.inputs import size_networks
@@ -21,13 +22,16 @@ def entropies(logits):
     return torch.distributions.Categorical(logits=logits).entropy()
 
 
-def test_pada():
+@pytest.mark.parametrize("normalize", [True, False])
+def test_pada(normalize):
     state = {"weights": torch.ones(3), "seen": []}
 
     def iteration(loop, model, step, x_s, y_s, x_t):
         f_s, f_t, c = model.encoder(x_s), model.encoder(x_t), state["weights"]
         source = F.cross_entropy(model.head(f_s), y_s, weight=c)
-        domain = bce(model.discriminator(f_s), model.discriminator(f_t), c[y_s] / c[y_s].mean())
+        w_s = c[y_s] / c[y_s].mean() if normalize else c[y_s]
+        source_term = (w_s * F.softplus(-model.discriminator(f_s)).flatten()).mean()
+        domain = (source_term + w_s.mean() * F.softplus(model.discriminator(f_t)).mean()) / 2
         state["seen"].append((model.head(f_t).detach() / 0.1).softmax(1))
         loop.step(
             (model.encoder, source - ramp(loop.progress) * domain), (model.head, source), (model.discriminator, domain)
@@ -37,7 +41,7 @@ def test_pada():
             state.update(weights=mean / mean.max(), seen=[])
             model.weights = state["weights"]
 
-    assert_matches_loop(PADA, iteration, discriminator="fc8 relu", renewals=2, atol=1e-5)
+    assert_matches_loop(PADA, iteration, discriminator="fc8 relu", renewals=2, normalize_domain_loss=normalize, atol=1e-5)
 
 
 def test_uan():
@@ -164,7 +168,20 @@ def test_randconv():
     assert_matches_source_loop(RandConv, iteration, kernel_sizes=[1, 3])
 
 
-def test_adversarial_augmentation():
+def authors_step(logits, label, penalty, hard, batch):
+    return 0.5 * torch.autograd.grad(F.cross_entropy(logits, label) - penalty, hard)[0]
+
+
+def fixed_length_step(logits, label, penalty, hard, batch):
+    p = logits.softmax(0)[label]
+    (gradient,) = torch.autograd.grad(((1 - p) / p).log() - penalty, hard)
+    return 0.05 * batch.norm() / len(batch) ** 0.5 * gradient / gradient.norm()
+
+
+@pytest.mark.parametrize(
+    ("ascend", "size"), [(authors_step, {"ascent_rate": 0.5}), (fixed_length_step, {"step_length": 0.05})]
+)
+def test_adversarial_augmentation(ascend, size):
     pool = []
 
     def iteration(loop, model, step, x, y):
@@ -174,16 +191,36 @@ def test_adversarial_augmentation():
                 torch.cat([own, torch.stack(more)]) for own, more in zip((x, y), zip(*drawn, strict=True), strict=True)
             )
         descend(loop, model, F.cross_entropy(model.head(model.encoder(x)), y))
-        for start, label in zip(x[:: len(x) // 10], y[:: len(x) // 10], strict=True) if step % 2 == 0 else ():
+        chosen = x[:: len(x) // 10]
+        for start, label in zip(chosen, y[:: len(x) // 10], strict=True) if step % 2 == 0 else ():
             hard = start
             for _ in range(3):
                 f = model.encoder(hard := hard.detach().requires_grad_())
-                gain = F.cross_entropy(model.head(f), label) - 2 * (f - model.encoder(start).detach()).square().mean()
-                hard = hard + 0.5 * torch.autograd.grad(gain, hard)[0]
+                penalty = 2 * (f - model.encoder(start).detach()).square().mean()
+                hard = hard + ascend(model.head(f), label, penalty, hard, chosen)
             pool.append((hard.detach(), label))
 
-    options = {"interval": 2, "ascent_steps": 3, "ascent_rate": 0.5, "distance_weight": 2}
+    options = {"interval": 2, "ascent_steps": 3, "distance_weight": 2, **size}
     assert_matches_source_loop(AdversarialAugmentation, iteration, **options)
+
+
+@pytest.mark.parametrize(("size", "change"), [({"step_length": 0.01}, 0.03), ({"ascent_rate": 1.0}, 0.0)])
+def test_only_steps_of_a_fixed_length_move_samples_that_are_learnt(size, change):
+    head = torch.nn.Linear(2, 2, bias=False)
+    head.weight.data = 100 * torch.eye(2)
+    model = AdversarialAugmentation(
+        backbone=torch.nn.Identity(), bottleneck="", head=head, num_features=2, num_classes=2, ascent_steps=3, **size
+    )
+    runner = trainer(max_steps=1)
+    runner.fit(model, DataLoader([(torch.eye(2), torch.arange(2), torch.eye(2))], batch_size=None))
+    moved = (model.pool_x[:2] - torch.eye(2)).norm(dim=1)
+    assert moved.tolist() == pytest.approx([change] * 2, abs=1e-4)
+    assert runner.callback_metrics["train/input_change"] == pytest.approx(change, abs=1e-4)
+
+
+def test_adversarial_augmentation_takes_one_size_of_step():
+    with pytest.raises(UsageError, match="only one"):
+        small(AdversarialAugmentation, step_length=0.01, ascent_rate=0.1)
 
 
 @pytest.mark.parametrize("method", [MultiDANN, MultiCORAL, GroupDRO])

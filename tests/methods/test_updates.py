@@ -110,15 +110,17 @@ def test_iwan_with_two_encoders():
     assert_matches_loop(IWAN, iteration, lambda step: max(step - 1, 0) / 3, ("mean_weights",), **options)
 
 
-def test_iwan_with_a_shared_encoder():
+@pytest.mark.parametrize("weigher_weight", [1.0, 4.5])
+def test_iwan_with_a_shared_encoder(weigher_weight):
     def iteration(loop, m, step, x_s, y_s, x_t):
         f_s, f_t = m.encoder(x_s), m.encoder(x_t)
         weigher, adversary = iwan_losses(m, f_s, f_t)
         fit = F.cross_entropy(m.head(f_s), y_s) + 0.3 * mean_entropy(m.head(f_t))
         encoder = fit - 0.5 * ramp(loop.progress) * adversary
-        loop.step((m.encoder, encoder), (m.head, fit), (m.weigher, weigher), (m.adversary, adversary))
+        loop.step((m.encoder, encoder), (m.head, fit), (m.weigher, weigher_weight * weigher), (m.adversary, adversary))
 
-    assert_matches_loop(IWAN, iteration, ignore=("mean_weights",), shared_encoder=True, **IWAN_OPTIONS)
+    options = {"shared_encoder": True, "weigher_weight": weigher_weight, **IWAN_OPTIONS}
+    assert_matches_loop(IWAN, iteration, ignore=("mean_weights",), **options)
 
 
 def test_iwan_stage_two_leaves_the_source_model_as_pretraining_made_it():

@@ -49,10 +49,13 @@ def test_vada():
     assert_matches_loop(VADA, iteration, **OPTIONS)
 
 
-def test_dirtt():
+@pytest.mark.parametrize("decay_stage_two", [False, True])
+def test_dirtt(decay_stage_two):
     def iteration(loop, m, step, x_s, y_s, x_t):
         if step == 0:
             return descend(loop, m, step, vada_loss(loop, m.encoder, m.head, m.discriminators[0], x_s, y_s, x_t))
+        for optimizer in () if decay_stage_two else loop.optimizers.values():
+            optimizer.param_groups[0]["weight_decay"] = 0.0
         if step in (1, 3):
             m.teacher_encoder.load_state_dict(m.average_encoder.state_dict())
             m.teacher_head.load_state_dict(m.average_head.state_dict())
@@ -61,8 +64,17 @@ def test_dirtt():
             loop, m, step, cluster(student, x_t) + 0.5 * kl(m.teacher_head(m.teacher_encoder(x_t)), student(x_t))
         )
 
-    stages = {"pretrain_fraction": 0.25, "teacher_weight": 0.5, "teacher_renewals": 2}
+    stages = {"pretrain_fraction": 0.25, "teacher_weight": 0.5, "teacher_renewals": 2, "decay_stage_two": decay_stage_two}
     assert_matches_loop(DIRTT, iteration, lambda step: max(step - 1, 0) / 3, **stages, **OPTIONS)
+
+
+@pytest.mark.parametrize("decay_stage_two", [False, True])
+def test_only_weight_decay_shrinks_the_weights_in_a_stage_two_without_a_loss(decay_stage_two):
+    options = {"pretrain_fraction": 0.0, "target_weight": 0.0, "teacher_weight": 0.0, "optimizer": "adam"}
+    model = small(DIRTT, backbone=plain_backbone(), decay_stage_two=decay_stage_two, **options)
+    before = model.encoder.backbone[0].weight.norm().item()
+    trainer(max_steps=3).fit(model, blob_data())
+    assert (model.encoder.backbone[0].weight.norm().item() < before) == decay_stage_two
 
 
 def test_coda():
