@@ -10,12 +10,16 @@ class ADDA(Method):
     """Adversarial discriminative adaptation: train on the source, then teach a copy of the encoder to imitate it.
 
     Tzeng, Hoffman, Saenko and Darrell, "Adversarial Discriminative Domain Adaptation", CVPR 2017.
+    <https://arxiv.org/abs/1702.05464>
 
         stage two:  D descends                     L_domain(D(f_source), D(f_target))
                     the target's encoder descends  −mean log σ(D(f_target))
 
     The source's encoder and the head are fixed in stage two. Nothing ties the target's encoder to the labels, so a
-    long or fast second stage loses accuracy. Deviation: both encoders run in eval mode there.
+    long or fast second stage loses accuracy.
+
+    Deviations: both encoders run in eval mode in stage two, and the target's encoder has a lower rate by default. In
+    the authors' code D sees the logits, and the target's head adapts too.
 
     Args:
         pretrain_fraction: The share of the run that stage one takes.

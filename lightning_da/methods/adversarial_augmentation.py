@@ -12,15 +12,19 @@ class AdversarialAugmentation(Method):
     """Adversarial data augmentation: also train on inputs that are harder, yet have nearly the same features.
 
     Volpi, Namkoong, Sener, Duchi, Murino and Savarese, "Generalizing to Unseen Domains via Adversarial Data
-    Augmentation", NeurIPS 2018. It needs no target.
+    Augmentation", NeurIPS 2018.
+    <https://arxiv.org/abs/1805.12018>
 
         x′ ascends  log((1 − p_y) / p_y) − γ · ‖f(x′) − f(x)‖² / d,  and joins a pool;    L = L_source(batch and pool)
+
+    It needs no target, and only helps with a target that is near the source. `train/input_change` logs how far the
+    median sample moves, as a share of the inputs' length.
 
     Deviations: the authors add whole hardened copies of the data early in the run, while the loss is still large. Here
     the pool is a ring of fixed size, which takes in one batch at intervals throughout, so that it fits in a checkpoint.
     Half of each such batch comes from the pool itself. Their cross-entropy has next to no gradient later in a run, so
-    x′ ascends the log odds against its label instead, in steps of a fixed length. `train/input_change` logs how far
-    the median sample moves, as a share of the inputs' length.
+    x′ ascends the log odds against its label instead, in steps of a fixed length. f is the encoder's output, where
+    theirs is the last hidden layer.
 
     Args:
         distance_weight: γ.

@@ -11,11 +11,14 @@ class AFN(Method):
 
     Xu, Li, Yang and Lin, "Larger Norm More Transferable: An Adaptive Feature Norm Approach for Unsupervised Domain
     Adaptation", ICCV 2019.
+    <https://arxiv.org/abs/1811.07456>
 
         L = L_source + w · Σ_domains mean (‖f‖ − (sg‖f‖ + Δr))²
 
     The term's value is constant, so the mean norms are logged instead. The paper's variant with entropy is
     `target_losses={"entropy": 0.1}`.
+
+    Deviation: the paper's hard form, which draws all norms to one fixed value, is not offered.
 
     Args:
         norm_weight: w.

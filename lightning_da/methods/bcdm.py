@@ -7,13 +7,19 @@ from lightning_da.methods.mcd import MCD
 
 
 class BCDM(MCD):
-    """MCD with d = 1 − ⟨p₁, p₂⟩, which is small only if the heads agree and are sure, and with L_balance in step C too.
+    """Bi-classifier determinacy maximization: MCD with a distance that is small only if the heads agree and are sure.
 
     Li, Lv, Xie, Liu, Liang and Qin, "Bi-Classifier Determinacy Maximization for Unsupervised Domain Adaptation",
     AAAI 2021.
+    <https://arxiv.org/abs/2012.06995>
 
-    The authors' code sums d over a batch of 32 with weight 0.01, hence η = 0.32. It leaves the bottleneck untrained;
-    here it is trained.
+        A: encoder and heads descend  L_source + β · L_balance
+        B: the heads descend          L_source + β · L_balance − η · d,    d = mean (1 − ⟨p₁, p₂⟩) on the target
+        C: the encoder descends       η · d + β · L_balance,  n times
+
+    The authors' code sums d over a batch of 32 with weight 0.01, hence η = 0.32.
+
+    Deviation: their code leaves the bottleneck untrained, and here it is trained.
 
     Args:
         discrepancy_weight: η.

@@ -12,11 +12,13 @@ class CDAN(Method):
     """Conditional adversarial adaptation: the discriminator sees features combined with predictions.
 
     Long, Cao, Wang and Jordan, "Conditional Adversarial Domain Adaptation", NeurIPS 2018.
+    <https://arxiv.org/abs/1705.10667>
 
         L = L_source + w · L_domain(D(R_λ(sg(p) ⊗ f)); 1 + exp(−H(p)))
 
-    As in the authors' code, the entropy weights are normalised within each domain and pass through a reversal of
-    their own, which lowers the entropy; and the outer product is exact unless asked otherwise, however large.
+    Deviations from the paper, both as in the authors' code: the entropy weights are normalised within each domain and
+    pass through a reversal of their own, which lowers the entropy. The outer product is exact unless `random_width` is
+    set, however large it is.
 
     Args:
         domain_weight: w.

@@ -12,11 +12,14 @@ class CoDA(VADA):
     """Co-regularised alignment: two VADA models with different features must agree on the target.
 
     Kumar et al., "Co-regularized Alignment for Unsupervised Domain Adaptation", NeurIPS 2018.
+    <https://arxiv.org/abs/1811.05443>
 
         L = L_VADA,1 + L_VADA,2 + λ_p · mean ‖p₁ − p₂‖₁ − λ_div · min(ν, ‖mean f₁ − mean f₂‖²)
 
-    The agreement is on the target and the diversity on the source. The prediction is the two averaged models' mean
-    probability. A pretrained backbone is copied, so the two then differ at first only in their new layers.
+    The agreement is on the target and the diversity on the source.
+
+    Deviations: those of VADA. The prediction is the two averaged models' mean probability, not one model's. A
+    pretrained backbone is copied, so the two then differ at first only in their new layers.
 
     Args:
         agreement_weight: λ_p.

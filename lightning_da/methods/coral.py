@@ -11,10 +11,12 @@ class CORAL(Method):
     """Deep correlation alignment: match the two domains' covariances.
 
     Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation", ECCV Workshops 2016.
+    <https://arxiv.org/abs/1607.01719>
 
         L = L_source + w · ‖Σ_source − Σ_target‖²_F / (4d²)
 
-    The paper chooses w for each task so that the two terms end about equal. On features it may need to be far larger.
+    Deviation: w defaults to 1, where the paper chooses it for each task so that the two terms end about equal. On
+    features it may need to be far larger.
 
     Args:
         coral_weight: w.

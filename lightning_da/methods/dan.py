@@ -10,18 +10,19 @@ class DAN(Method):
     """Deep adaptation network: match the two domains' features under several Gaussian kernels.
 
     Long, Cao, Wang and Jordan, "Learning Transferable Features with Deep Adaptation Networks", ICML 2015.
+    <https://arxiv.org/abs/1502.02791>
 
         L = L_source + w · λ · MMD²(f_source, f_target)
 
-    As in the authors' later code, the five kernels have fixed equal weights and only the bottleneck is matched. The
-    paper fits the weights, matches three layers, and uses the linear-time estimator. Deviations from that code: by
-    default λ ramps from 0 to 1, and the estimator is the biased one, which takes batches of any size.
+    Deviations: the paper fits the kernels' weights and matches three layers. Here, as in TLlib, five kernels have equal
+    weights and only the bottleneck is matched. Unlike in either, by default λ ramps from 0 to 1, and the estimator is
+    the biased one, which takes batches of any size. They use the linear-time estimator.
 
     Args:
         mmd_weight: w.
         estimator: See `losses.mmd`.
         match_logits: Add a second MMD² on the logits.
-        ramp_up: Whether λ ramps. Otherwise it is 1 throughout, as in the authors' code and in TLlib.
+        ramp_up: Whether λ ramps. Otherwise it is 1 throughout, as in TLlib.
     """
 
     needs = Needs(tasks=ALL_TASKS)

@@ -10,11 +10,15 @@ class DSAN(Method):
     """Deep subdomain adaptation: match the two domains class by class.
 
     Zhu et al., "Deep Subdomain Adaptation Network for Image Classification", IEEE TNNLS 2021.
+    <https://arxiv.org/abs/2106.09388>
 
         L = L_source + w · λ · LMMD(f_source, f_target)
 
-    λ ramps from 0 to 1, and the target's classes are the model's own soft predictions. As in the authors' code,
-    LMMD averages over the classes that are in both batches, not over all. The ramp moves every step, not every epoch.
+    LMMD is the mean of each class's MMD², in which the target's classes are the model's own soft predictions. λ ramps
+    from 0 to 1.
+
+    Deviations: as in the authors' code, LMMD averages over the classes that are in both batches, not over all. The ramp
+    moves every step, where theirs moves every epoch.
 
     Args:
         lmmd_weight: w.
@@ -39,7 +43,13 @@ class DSAN(Method):
 class CMMD(DSAN):
     """Conditional MMD: DSAN with each target sample wholly in its predicted class.
 
-    It is the class-conditional term of JDA (Long et al., ICCV 2013) as a deep loss. No paper has this exact form.
+    After Long, Wang, Ding, Sun and Yu, "Transfer Feature Learning with Joint Distribution Adaptation", ICCV 2013.
+    <https://openaccess.thecvf.com/content_iccv_2013/html/Long_Transfer_Feature_Learning_2013_ICCV_paper.html>
+
+        L = L_source + w · λ · mean_c MMD²(f_source of class c, f_target predicted as c)
+
+    Deviation: that paper has this term for a linear projection, and we use it as a deep loss with DSAN's kernels. No
+    paper has this exact form.
     """
 
     def memberships(self, logits_t: Tensor) -> Tensor:

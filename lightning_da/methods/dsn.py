@@ -17,6 +17,7 @@ class DSN(Method):
     """Domain separation networks: each domain gets a private code for what is its own, and the shared code is aligned.
 
     Bousmalis, Trigeorgis, Silberman, Krishnan and Erhan, "Domain Separation Networks", NeurIPS 2016.
+    <https://arxiv.org/abs/1608.06019>
 
         L = L_source + α · L_reconstruction(x, decoder(f + r)) + β · L_difference(f, r) + γ · L_similarity(f)
 

@@ -14,13 +14,15 @@ class HDA(Method):
     """Heuristic domain adaptation: learn the domain-specific part of the logits, subtract it, and let it fade.
 
     Cui, Jin, Wang, He and Huang, "Heuristic Domain Adaptation", NeurIPS 2020.
+    <https://arxiv.org/abs/2011.14540>
 
         logits = F(f) − h(f)
         L = L_source + w · L_domain(D(R_λ p); exp(−H(p))) + a · mean |h| + b · |κ(logits) − κ(F(f))|
 
     As in the authors' code, the L1 term is a mean over classes, the entropy weights pass through a reversal of their
-    own, and the gap in non-Gaussianity κ, which motivates the design, is only logged unless b is set. Deviation: by
-    default D starts from PyTorch's weights, as the other methods' discriminators do.
+    own, and the gap in non-Gaussianity κ, which motivates the design, is only logged unless b is set.
+
+    Deviation: by default D starts from PyTorch's initial weights, as the other methods' discriminators do.
 
     Args:
         domain_weight: w.

@@ -11,17 +11,18 @@ class IWAN(Method):
     """Importance weighted adversarial nets, for a target that has only some of the source's classes.
 
     Zhang, Ding, Li and Ogunbona, "Importance Weighted Adversarial Nets for Partial Domain Adaptation", CVPR 2018.
+    <https://arxiv.org/abs/1803.09210>
 
         L = b · L_domain(D(sg f)) + a · L_domain(D₀(R_λ f); w) + γ · H(p_target),    w ∝ 1 − σ(D(f_source))
 
     D finds the source samples that resemble no target sample, and w hides them from the adversary D₀. Stage one
     trains on the source. Stage two fixes that encoder and the head, and adapts a copy of the encoder to the target,
-    with λ and γ ramping up. The paper's network has no BatchNorm. Where there is some, the source batch passes
-    through the target's encoder too: the statistics of a few classes would distort every feature, and fixed ones let
-    the entropy term drive the whole target into a few classes.
+    with λ and γ ramping up.
 
-    Deviation: the default λ and γ are stronger than the authors'. In their code λ ramps almost linearly to 0.046 and γ
-    to 0.0046, over the first 10,000 of 50,000 steps.
+    Deviations: the default λ and γ are stronger than the authors', which `reversal=0.046, entropy_weight=0.0046` gives.
+    Theirs ramp almost linearly, over the first 10,000 of 50,000 steps. The paper's network has no BatchNorm. Where
+    there is some, the source batch passes through the target's encoder too: the statistics of a few classes would
+    distort every feature, and fixed ones let the entropy term drive the whole target into a few classes.
 
     Args:
         shared_encoder: Use one encoder and one stage, with L_source added to L and a constant γ, as TLlib does.

@@ -10,11 +10,12 @@ class JAN(Method):
     """Joint adaptation network: match the joint distribution of features and predictions.
 
     Long, Zhu, Wang and Jordan, "Deep Transfer Learning with Joint Adaptation Networks", ICML 2017.
+    <https://arxiv.org/abs/1605.06636>
 
         L = L_source + w · JMMD²((f, p)_source, (f, p)_target)
 
-    As in the authors' code, w is constant and the estimator is the unbiased quadratic one, so the term can be
-    negative. The paper ramps w and uses the linear-time estimator.
+    Deviations: the paper ramps w and uses the linear-time estimator. Here, as in the authors' code, w is constant and
+    the estimator is the unbiased quadratic one, so the term can be negative.
 
     Args:
         mmd_weight: w.

@@ -11,10 +11,13 @@ class MADA(Method):
     """Multi-adversarial adaptation: one discriminator per class, which sees a sample as far as it belongs there.
 
     Pei, Cao, Long and Wang, "Multi-Adversarial Domain Adaptation", AAAI 2018.
+    <https://arxiv.org/abs/1809.02176>
 
         L = L_source + w · Σ_c L_domain(D_c(R_λ(sg(p_c) · f)))
 
-    As in the authors' code, p is detached and w is 0.3; the paper has w = 1. The logged loss is the mean over classes.
+    The logged loss is the mean over classes.
+
+    Deviations from the paper, both as in the authors' code: p is detached, and w is 0.3 instead of 1.
 
     Args:
         domain_weight: w.

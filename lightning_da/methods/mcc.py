@@ -8,10 +8,15 @@ class MCC(Method):
     """Minimum class confusion: make the target's predictions unambiguous between classes, with no alignment.
 
     Jin, Wang, Long and Wang, "Minimum Class Confusion for Versatile Domain Adaptation", ECCV 2020.
+    <https://arxiv.org/abs/1912.03699>
 
         L = L_source + w · confusion(softmax(logits_target / T))
 
-    The term presses every class to appear in each batch, so the batch should be no smaller than the class count.
+    The confusion is the share of each class's correlation in the batch that goes to other classes, with confident
+    samples counting more. It presses every class to appear in each batch, so the batch should be no smaller than the
+    class count.
+
+    Deviations: none in the objective.
 
     Args:
         confusion_weight: w.

@@ -12,10 +12,13 @@ class MDD(Method):
     """Margin disparity discrepancy: an auxiliary head agrees with the main one on the source and not on the target.
 
     Zhang, Liu, Long and Jordan, "Bridging Theory and Algorithm for Domain Adaptation", ICML 2019.
+    <https://arxiv.org/abs/1904.05801>
 
         L = L_source + γ · CE(p′_source, ŷ_source) − mean log(1 − p′_target[ŷ_target]),    p′ = C′(R_λ f)
 
     ŷ is the main head's prediction. The encoder opposes C′ through the reversal, whose λ ramps up.
+
+    Deviation: the ramp spans the run, where the authors' takes a fixed number of steps.
 
     Args:
         margin: γ.

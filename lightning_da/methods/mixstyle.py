@@ -13,8 +13,15 @@ from lightning_da.networks import early_stages, mix_styles
 class MixStyle(Method):
     """Blend the channel statistics of random pairs of samples in early layers, which makes up new styles.
 
-    Zhou, Yang, Qiao and Xiang, "Domain Generalization with MixStyle", ICLR 2021. It needs no target, and is meant for
-    batches that mix several sources. The loss is L_source alone.
+    Zhou, Yang, Qiao and Xiang, "Domain Generalization with MixStyle", ICLR 2021.
+    <https://arxiv.org/abs/2104.02008>
+
+        z ← (a · σ + (1 − a) · σ′) · (z − μ) / σ + a · μ + (1 − a) · μ′;    L = L_source
+
+    μ and σ are each channel's mean and deviation in a sample's feature map z, μ′ and σ′ are another sample's, and a is
+    the sample's own share. It needs no target, and is meant for batches that mix several sources.
+
+    Deviation: pairs are always random. The paper also has a form that pairs samples of different sources.
 
     Args:
         mix_after: The names of the backbone's layers whose outputs are mixed. Default: a ResNet's first two stages, or

@@ -12,12 +12,15 @@ class MSTN(DANN):
     """Moving semantic transfer: DANN, and each class's running centroids pulled together across the domains.
 
     Xie, Zheng, Chen and Chen, "Learning Semantic Representations for Unsupervised Domain Adaptation", ICML 2018.
+    <https://proceedings.mlr.press/v80/xie18c.html>
 
         L = L_source + w · L_domain(D(R_λ f)) + s · λ · mean (M_source − M_target)²
         M ← θ · sg(M) + (1 − θ) · batch mean
 
-    The target's classes are its predictions. As in the authors' code, the last term is a mean over all entries, where
-    the paper sums, and the centroid of a class that is missing from a batch shrinks. Centroids span all devices.
+    The target's classes are its predictions. The centroids span all devices.
+
+    Deviations from the paper, both as in the authors' code: the last term is a mean over all entries instead of a sum,
+    and the centroid of a class that is missing from a batch shrinks.
 
     Args:
         domain_weight: w.

@@ -40,6 +40,7 @@ class MultiDANN(MultiSource):
     """DANN between the sources: make features from which a discriminator cannot tell a sample's source.
 
     Gulrajani and Lopez-Paz, "In Search of Lost Domain Generalization", ICLR 2021.
+    <https://arxiv.org/abs/2007.01434>
 
         L = L_source + w · CE(D(R_λ f), domain)
 
@@ -76,8 +77,11 @@ class MultiCORAL(MultiSource):
     """CORAL between the sources, as in DomainBed: match the means and covariances of each pair's features.
 
     Gulrajani and Lopez-Paz, "In Search of Lost Domain Generalization", ICLR 2021.
+    <https://arxiv.org/abs/2007.01434>
 
         L = L_source + γ · mean over pairs of (‖μ − μ′‖² / d + ‖Σ − Σ′‖²_F / d²)
+
+    Deviation: the sources share one batch, and a source that it lacks is left out of the pairs.
 
     Args:
         coral_weight: γ.
@@ -100,8 +104,13 @@ class GroupDRO(MultiSource):
     """Group distributionally robust optimisation: give more weight to the sources with the highest loss.
 
     Sagawa, Koh, Hashimoto and Liang, "Distributionally Robust Neural Networks for Group Shifts", ICLR 2020.
+    <https://arxiv.org/abs/1911.08731>
 
         q ← q · exp(η · L_domain), normalised;    L = Σ q · L_domain
+
+    Here L_domain is one source's mean loss in the batch, and q is that source's weight.
+
+    Deviation: as in DomainBed, the groups are the sources, and the paper's adjustment for a group's size is left out.
 
     Args:
         step_size: η.

@@ -11,11 +11,14 @@ class OVANet(Method):
     """One-vs-all network: each class learns its own boundary, and a sample outside its nearest class's is unknown.
 
     Saito and Saenko, "OVANet: One-vs-All Network for Universal Domain Adaptation", ICCV 2021.
+    <https://arxiv.org/abs/2104.03344>
 
         L = L_source + (L_positive + L_hardest negative) / 2 + λ · mean H(one-vs-all outputs on the target)
 
     There is no threshold to tune. As in the authors' code, the one-vs-all weights are rescaled to unit length before
-    each step. Deviations: the closed head has a bias, and the source's classes are not sampled evenly.
+    each step.
+
+    Deviations: the closed head has a bias, and the source's classes are not sampled evenly.
 
     Args:
         entropy_weight: λ.

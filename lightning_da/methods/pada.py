@@ -13,12 +13,15 @@ class PADA(DANN):
     """Partial adversarial adaptation: DANN that weighs each source class by how often the target is predicted as it.
 
     Cao, Ma, Long and Wang, "Partial Adversarial Domain Adaptation", ECCV 2018.
+    <https://arxiv.org/abs/1808.04205>
 
         L = L_source(weighted by c_y) + w · L_domain(D(R_λ f); c_y),    c ∝ mean softmax(logits_target / T)
 
     As in TLlib, both domains count equally in L_domain. The weights reinforce themselves: a class that the target has
-    but that is never predicted stops being trained. Deviations: c is averaged over the training batches since its last
-    renewal, not over a pass of its own, and by default L_domain is divided by the batch's mean c_y.
+    but that is never predicted stops being trained.
+
+    Deviations: c is averaged over the training batches since its last renewal, not over a pass of its own. By default
+    L_domain is divided by the batch's mean c_y.
 
     Args:
         temperature: T.

@@ -12,12 +12,15 @@ class RandConv(Method):
     """Random convolutions: train on images whose colours and textures are scrambled, so that only shapes are learnt.
 
     Xu, Liu, Yang, Raffel and Niethammer, "Robust and Generalizable Visual Representation Learning via Random
-    Convolutions", ICLR 2021. It needs no target.
+    Convolutions", ICLR 2021.
+    <https://arxiv.org/abs/2007.13003>
 
         L = L_source(view₁) + λ · mean_j KL(p_j ‖ mean p),    over three views
 
-    Each view filters the original images, as in the paper; the authors' code filters the first view again. The views
-    pass through the network as one batch.
+    Each view is the batch under a new random filter. It needs no target.
+
+    Deviations: each view filters the original images, as in the paper, whereas the authors' code filters the first view
+    again. The views pass through the network as one batch.
 
     Args:
         consistency_weight: λ. At 0, one view is enough, and a step costs a third.

@@ -12,11 +12,14 @@ class ToAlign(HDA):
     """Task-oriented alignment: align the target with only that part of a source feature which decides its class.
 
     Wei, Lan, Zeng, Zhang and Chen, "ToAlign: Task-oriented Alignment for Unsupervised Domain Adaptation", NeurIPS 2021.
+    <https://arxiv.org/abs/2106.10812>
 
         f⁺ = s · sg(∂logit_y / ∂f) ⊙ f,   with s such that ‖f⁺‖ = ‖f‖
 
-    The base method's domain loss sees f⁺ in place of the source's f. The source passes through the encoder once,
-    where the authors' code passes it twice. Their discriminator's start is HDA's `kaiming_discriminator=True`.
+    The objective is the base method's, whose domain loss sees f⁺ in place of the source's f.
+
+    Deviations: the source passes through the encoder once, where the authors' code passes it twice. Their discriminator
+    starts from Kaiming normal weights, which `kaiming_discriminator=True` gives.
 
     Args:
         base: HDA, as in the authors' code, or DANN with a discriminator on the probabilities or on the features. On

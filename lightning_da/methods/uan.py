@@ -11,13 +11,16 @@ class UAN(DANN):
     """Universal adaptation network: align only the samples that seem to be of shared classes, and reject the others.
 
     You, Long, Cao, Wang and Jordan, "Universal Domain Adaptation", CVPR 2019.
+    <https://openaccess.thecvf.com/content_CVPR_2019/html/You_Universal_Domain_Adaptation_CVPR_2019_paper.html>
 
         L = L_source + w · (L_domain(D(R_λ f); weights) + L_domain(D′(sg f)))
         s_target = σ(D′(f)) − H(p) / ln K,    s_source = H(p at temperature 10) / ln K − σ(D′(f))
 
     The weights are each batch's scores, shifted and scaled to minimum 0 and mean 1. A sample is unknown if
-    s_target < w₀. Deviations: the authors' code applies softmax twice in L_source, which changes the entropies and so
-    the best w₀; and it samples the source's classes evenly.
+    s_target < w₀.
+
+    Deviations: the authors' code applies softmax twice in L_source, which changes the entropies and so the best w₀. It
+    also samples the source's classes evenly.
 
     Args:
         domain_weight: w.

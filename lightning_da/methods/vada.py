@@ -12,13 +12,16 @@ class VADA(Method):
     """Virtual adversarial domain adaptation: align the features, and keep decision boundaries away from the data.
 
     Shu, Bui, Narui and Ermon, "A DIRT-T Approach to Unsupervised Domain Adaptation", ICLR 2018.
+    <https://arxiv.org/abs/1802.08735>
 
         D descends L_domain, and then the model descends
         L_source + λ_d · L_confusion + λ_s · V(x_source) + λ_t · (V(x_target) + H(p_target))
 
     L_confusion is L_domain with the domains swapped, and V the virtual adversarial loss. An exponential average of the
-    weights predicts. Deviations: D trains on the same batch as the model, and the average forgets faster at first,
-    so that it suits short runs.
+    weights predicts.
+
+    Deviations: D trains on the same batch as the model, and the average forgets faster at first, so that it suits short
+    runs.
 
     Args:
         domain_weight: λ_d.
@@ -100,13 +103,16 @@ class VADA(Method):
 class DIRTT(VADA):
     """DIRT-T: VADA, and then a second stage on the target alone that stays close to a teacher.
 
-    From the same paper.
+    Shu, Bui, Narui and Ermon, "A DIRT-T Approach to Unsupervised Domain Adaptation", ICLR 2018.
+    <https://arxiv.org/abs/1802.08735>
 
         stage two:  L = λ_t · (V(x_target) + H(p_target)) + β · KL(p_teacher ‖ p_target)
 
     The teacher is a copy of the averaged model, renewed at intervals. Nothing ties this stage to the labels, so the
     entropy of the mean prediction is logged: it falls if classes collapse. As in the authors' code, it has no weight
-    decay. Deviation: all terms share one batch.
+    decay.
+
+    Deviations: those of VADA, and all terms share one batch.
 
     Args:
         pretrain_fraction: The share of the run that VADA takes.

@@ -12,12 +12,14 @@ class WDAN(Method):
 
     Yan et al., "Mind the Class Weight Bias: Weighted Maximum Mean Discrepancy for Unsupervised Domain Adaptation",
     CVPR 2017.
+    <https://arxiv.org/abs/1705.00609>
 
         L = L_source + γ · CE(p_target, ŷ_target) + w · λ · MMD²(f_source weighted by α_y, f_target)
 
-    α_c is the share of class c among the target's predictions over its share among the source's labels. The paper
-    alternates training with passes that recount α, and uses a linear-time estimator. Here both shares are counted
-    from the training batches, with one added to each count, and λ ramps from 0 to 1.
+    α_c is the share of class c among the target's predictions over its share among the source's labels.
+
+    Deviations: the paper alternates training with passes that recount α, and uses a linear-time estimator. Here both
+    shares are counted from the training batches, with one added to each count, and λ ramps from 0 to 1.
 
     Args:
         mmd_weight: w.

@@ -8,11 +8,14 @@ class WDGRL(Method):
     """Wasserstein distance guided representation learning: a critic measures the shift, and the encoder shrinks it.
 
     Shen, Qu, Zhang and Yu, "Wasserstein Distance Guided Representation Learning for Domain Adaptation", AAAI 2018.
+    <https://arxiv.org/abs/1707.01217>
 
         the critic descends, n times:  −W + γ · gradient penalty,    W = mean g(f_source) − mean g(f_target)
         encoder and head descend:      L_source + w · W
 
-    W is in the units of the features, so w does not carry over between networks. The paper uses Adam.
+    W is in the units of the features, so w does not carry over between networks.
+
+    Deviation: the paper uses Adam, and our default optimizer is SGD, as for every method.
 
     Args:
         distance_weight: w.

@@ -10,11 +10,14 @@ class JDA(SubspaceAdapter):
     """Joint distribution adaptation: keep the variance, and bring the domains' means and class means together.
 
     Long, Wang, Ding, Sun and Yu, "Transfer Feature Learning with Joint Distribution Adaptation", ICCV 2013.
+    <https://openaccess.thecvf.com/content_iccv_2013/html/Long_Transfer_Feature_Learning_2013_ICCV_paper.html>
 
         minimise tr(AᵀΦᵀMΦA) + λ‖A‖²  at unit variance of ΦA;  relabel the target;  repeat
 
     As in the authors' code, M weighs the domains' means by the number of classes and has unit norm, and both A's
-    columns and the projected rows are scaled to unit length. Deviation: a class with no target row is skipped.
+    columns and the projected rows are scaled to unit length.
+
+    Deviation: a class with no target row is skipped.
 
     Args:
         n_components: The dimensions kept.
@@ -66,8 +69,18 @@ class JDA(SubspaceAdapter):
 class TCA(JDA):
     """Transfer component analysis: JDA's first round, which matches the domains' means and uses no labels.
 
-    Pan, Tsang, Kwok and Yang, "Domain Adaptation via Transfer Component Analysis", IEEE TNN 2011. The paper has the
-    kernel form only, and none of the scalings that later comparisons, and we, use.
+    Pan, Tsang, Kwok and Yang, "Domain Adaptation via Transfer Component Analysis", IEEE TNN 2011.
+    <https://doi.org/10.1109/TNN.2010.2091281>
+
+        minimise ‖mean ΦA on the source − mean ΦA on the target‖² + λ‖A‖²  at unit variance of ΦA
+
+    Deviations: the paper has the kernel form only, and none of the scalings that JDA's comparison, and we, use.
+
+    Args:
+        n_components: The dimensions kept.
+        regularization: λ.
+        kernel: "primal" and "linear" take memory linear in the rows, and "rbf" its square.
+        gamma: The "rbf" kernel is exp(−gamma · ‖u − v‖²).
     """
 
     max_iter = 1

@@ -11,11 +11,14 @@ class JGSA(SubspaceAdapter):
     """Joint geometrical and statistical alignment: one projection for each domain, kept close to the other.
 
     Zhang, Li and Ogunbona, "Joint Geometrical and Statistical Alignment for Visual Domain Adaptation", CVPR 2017.
+    <https://arxiv.org/abs/1705.05498>
 
         maximise (μ · target variance + β · between-class scatter)
                / (MMD of means and class means + λ‖A − B‖² + β · within-class scatter + μ‖B‖²)
 
-    A projects the source and B the target. It follows the authors' code, but skips a class with no target row.
+    A projects the source and B the target. It follows the authors' code.
+
+    Deviation: a class with no target row is skipped.
 
     Args:
         n_components: The dimensions kept.

@@ -22,7 +22,19 @@ class LabelShiftEstimate(NamedTuple):
 
 
 def bbse(source_logits: ArrayLike, source_labels: ArrayLike, target_logits: ArrayLike) -> LabelShiftEstimate:
-    """Black-box shift estimation (Lipton, Wang and Smola, ICML 2018): invert the held-out source's confusion matrix."""
+    """Black-box shift estimation: invert the held-out source's confusion matrix.
+
+    Lipton, Wang and Smola, "Detecting and Correcting for Label Shift with Black Box Predictors", ICML 2018.
+    <https://arxiv.org/abs/1802.03916>
+
+        solve C · w = q,    C_ij = the share of the source that is predicted as i and labelled j
+
+    q holds the shares of the target's predictions, and w each class's ratio of target to source frequency. Negative
+    ratios become 0.
+
+    Deviations: least squares solves the system, so C may be singular. The ratios correct the logits, where the paper
+    trains again with them as weights.
+    """
     source, labels, target = _checked(source_logits, source_labels, target_logits)
     joint = np.zeros((source.shape[1],) * 2)
     np.add.at(joint, (source.argmax(1), labels), 1 / len(labels))
@@ -34,7 +46,18 @@ def bbse(source_logits: ArrayLike, source_labels: ArrayLike, target_logits: Arra
 
 
 def calibrated_em(source_logits: ArrayLike, source_labels: ArrayLike, target_logits: ArrayLike) -> LabelShiftEstimate:
-    """Maximum likelihood after calibrating on the held-out source (Alexandari, Kundaje and Shrikumar, ICML 2020)."""
+    """The likeliest class frequencies, after calibrating the logits on the held-out source.
+
+    Alexandari, Kundaje and Shrikumar, "Maximum Likelihood with Bias-Corrected Calibration is Hard-To-Beat at Label
+    Shift Adaptation", ICML 2020.
+    <https://arxiv.org/abs/1901.06852>
+
+        maximise Σ_target log Σ_c q_c · p(c | x) / π_c  over the frequencies q, by expectation maximisation
+
+    p is calibrated with a temperature and a bias for each class, and π is its mean on the source.
+
+    Deviation: the calibration has normal priors, which keep it finite on a source without errors.
+    """
     source, labels, target = _checked(source_logits, source_labels, target_logits)
     scale, biases = calibrate(source, labels)
     prior = softmax(scale * source + biases, axis=1).mean(0)

@@ -22,7 +22,8 @@ class PropagatedLDA(Adapter):
 
     It joins a shrunk shared covariance (Friedman, JASA 1989), label spreading (Zhou et al., NIPS 2003), and refitting
     on pseudo-labels as in JDA. Rows are scaled to unit length. No step looks at the target's mean or evens out its
-    classes, so they may be missing or unequal. It does assume that neighbours share a class.
+    classes, so they may be missing or unequal. It does assume that neighbours share a class. The combination is ours,
+    and has no paper.
 
     Args:
         shrinkage: How far the covariance is drawn to a multiple of the identity, from above 0 to 1.
