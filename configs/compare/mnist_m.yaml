@@ -8,7 +8,8 @@ methods:
 tasks:
   MNIST→MNIST-M: {source: mnist, target: mnist_m}
 seeds: [0, 1, 2]
+# Table 1 of the DSN paper, https://arxiv.org/abs/1608.06019
 published:
   SourceOnly: {mean: 56.6}
-  DANN: {mean: 76.6}
+  DANN: {mean: 77.4}
   DSN: {mean: 83.2}

@@ -32,15 +32,14 @@ tasks:
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
 seeds: [0, 1, 2]
-# With the backbone fine-tuned, and mostly with checkpoints picked by target labels.
+# TLlib's own runs at their best epoch, with the backbone fine-tuned. They are the column Avg in
+# examples/domain_adaptation/image_classification/README.md of https://github.com/thuml/Transfer-Learning-Library
 published:
-  SourceOnly: {mean: 76.1}
-  DDC: {mean: 79.7}
-  DAN: {mean: 80.4}
-  JAN: {mean: 84.3}
-  CORAL: {mean: 81.9}
+  SourceOnly: {mean: 79.5}
+  DAN: {mean: 83.7}
+  JAN: {mean: 87.0}
   CDAN: {mean: 87.7}
-  MADA: {mean: 85.2}
-  MCC: {mean: 89.4}
-  MDD: {mean: 88.9}
+  MCC: {mean: 89.6}
+  MDD: {mean: 89.6}
+  AFN: {mean: 88.6}
   ADDA: {mean: 87.3}

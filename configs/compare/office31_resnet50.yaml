@@ -14,9 +14,9 @@ tasks:
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
 seeds: [0, 1, 2]
-# With the backbone fine-tuned, and mostly with checkpoints picked by target labels.
+# TLlib's own runs at their best epoch, with the backbone fine-tuned. They are the column Avg in
+# examples/domain_adaptation/image_classification/README.md of https://github.com/thuml/Transfer-Learning-Library
 published:
-  SourceOnly: {mean: 76.1}
-  DANN: {mean: 82.2}
+  SourceOnly: {mean: 79.5}
+  DANN: {mean: 86.1}
   MCD: {mean: 85.4}
-  DSAN: {mean: 88.4}

@@ -14,6 +14,3 @@ tasks:
   D→A: {source: dslr, target: amazon}
   W→A: {source: webcam, target: amazon}
 seeds: [0, 1, 2]
-published:
-  UAN: {mean: 63.5}
-  OVANet: {mean: 86.5}

@@ -22,9 +22,14 @@ methods:
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]
+# TLlib's own runs at their best epoch, from docs/dalib/benchmarks/image_classification.rst at commit 774dcfb of
+# https://github.com/thuml/Transfer-Learning-Library
 published:
-  DDC: {mean: 79.1}
-  DANN: {mean: 77.1}
-  WDGRL: {mean: 97.0}
-  ADDA: {mean: 89.4}
-  MSTN: {mean: 92.9}
+  SourceOnly: {mean: 82.1}
+  DAN: {mean: 86.0}
+  JAN: {mean: 84.0}
+  DANN: {mean: 91.7}
+  ADDA: {mean: 94.5}
+  MDD: {mean: 94.8}
+  MCC: {mean: 95.1}
+  AFN: {mean: 88.6}

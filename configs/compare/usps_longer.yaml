@@ -1,4 +1,4 @@
-# Whether more steps bring SWD and WDGRL to their papers' figures on MNIST → USPS.
+# SWD and WDGRL from MNIST to USPS, with three and five times the steps.
 methods:
   SourceOnly: usps/source_only
   WDGRL: {config: usps/wdgrl, trainer.max_steps: 9600, data.steps_per_epoch: 3200}

@@ -6,4 +6,4 @@ methods:
   CoDA: usps/coda
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
-seeds: [0]
+seeds: [0, 1, 2]

@@ -7,6 +7,3 @@ methods:
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]
-published:
-  SWD: {mean: 98.1}
-  WDGRL: {mean: 97.0}

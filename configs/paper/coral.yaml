@@ -1,4 +1,4 @@
-# CORAL: TLlib's recipe for MMD methods on Office-31, as the paper has none for ResNet-50.
+# CORAL: TLlib's rate and run length for MMD methods on Office-31, as the paper has none for ResNet-50.
 # Not run.
 model:
   class_path: CORAL

@@ -1,4 +1,5 @@
 # DIRTT from MNIST to USPS. The settings were chosen on this task's training images.
+# Stage one is the run of usps/vada, and the first validation falls at its end.
 model:
   class_path: DIRTT
   init_args:
@@ -17,6 +18,6 @@ data:
     source: mnist
     target: usps
     batch_size: 64
-    steps_per_epoch: 1200
+    steps_per_epoch: 1800
 trainer:
   max_steps: 3600
