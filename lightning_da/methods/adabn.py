@@ -8,9 +8,14 @@ class AdaBN(Continued):
     """Adaptive BatchNorm: replace the running statistics by the target's, and change no weight.
 
     Li, Wang, Shi, Liu and Hou, "Revisiting Batch Normalization for Practical Domain Adaptation", ICLR workshop 2017.
+    <https://arxiv.org/abs/1603.04779>
 
-    With a `checkpoint` it needs no source data. The statistics are the mean over all target batches, so one pass over
-    the target is enough. It assumes that the target's classes are about as frequent as the source's.
+        each BatchNorm layer:  y = γ · (x − μ_target) / σ_target + β
+
+    It has no loss. With a `checkpoint` it needs no source data, and one pass over the target is enough. It assumes that
+    the target's classes are about as frequent as the source's.
+
+    Deviation: the statistics are the mean over the target's batches, which leaves out the variance between batches.
     """
 
     needs = Needs(tasks=ALL_TASKS, batch_norm=True)

@@ -54,7 +54,7 @@ class ClosedForm(Method):
 
     The backbone is always frozen. A built-in one has no trained weights, so it stands for the preprocessed inputs
     themselves. Our DataModules give it all samples at once; your own loader must yield them as one batch. Every device
-    solves the same problem.
+    solves the same problem. Each estimator's own docstring has its objective and its paper.
 
     Args:
         estimator: "auto" is `AutoAdapter`. "hedge" is `Hedge` or `HedgeRegressor`, as `adapt` runs them. With

@@ -7,11 +7,14 @@ class DANN(Method):
     """Domain-adversarial training: make features that a discriminator cannot tell apart.
 
     Ganin and Lempitsky, "Unsupervised Domain Adaptation by Backpropagation", ICML 2015.
+    <https://arxiv.org/abs/1409.7495>
 
         L = L_source + w · L_domain(D(R_λ(f)))
 
     R_λ reverses the gradient into the encoder, with λ ramping from 0 to 1; the discriminator D learns at full
-    strength throughout. L_domain averages the two domains where the paper adds them, so the paper's form is w = 2.
+    strength throughout.
+
+    Deviation: L_domain averages the two domains where the paper adds them, so the paper's form is w = 2.
 
     Args:
         domain_weight: w.

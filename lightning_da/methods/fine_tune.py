@@ -13,8 +13,14 @@ class FineTune(Continued):
 
         L = L_labelled target + s · L_source + α/2 · ‖θ_encoder − θ_start‖²
 
-    The last term is L2-SP (Li, Grandvalet and Davoine, ICML 2018). BatchNorm's statistics stay fixed, and the rate is a
-    tenth of the usual. The samples come from the DataModule's `labelled_target` or `labels_per_class`.
+    BatchNorm's statistics stay fixed, and the rate is a tenth of the usual. The samples come from the DataModule's
+    `labelled_target` or `labels_per_class`.
+
+    The method as a whole has no paper. Its last term is L2-SP, from Li, Grandvalet and Davoine, "Explicit Inductive
+    Bias for Transfer Learning with Convolutional Networks", ICML 2018.
+    <https://arxiv.org/abs/1802.01483>
+
+    Deviation: the optimizer's weight decay applies to the encoder as well, where the paper's term replaces it.
 
     Args:
         scope: What is trained: the "head", also BatchNorm's scales and shifts ("norm"), or "all".

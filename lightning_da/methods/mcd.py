@@ -15,13 +15,17 @@ class MCD(Method):
     """Maximum classifier discrepancy: heads learn to disagree on the target, and the encoder to reconcile them.
 
     Saito, Watanabe, Ushiku and Harada, "Maximum Classifier Discrepancy for Unsupervised Domain Adaptation", CVPR 2018.
+    <https://arxiv.org/abs/1712.02560>
 
         A: encoder and heads descend  L_source + β · L_balance
         B: the heads descend          L_source + β · L_balance − η · d
         C: the encoder descends       η · d,  n times
 
-    L_source sums over the heads. With N heads, d sums over pairs and is divided by N − 1. B and the first C share one
-    pass through the encoder, and so its dropout mask. The prediction is the mean of the heads' logits.
+    d is the mean absolute difference of two heads' probabilities on the target, and L_source sums over the heads. The
+    prediction is the mean of the heads' logits.
+
+    Deviations: B and the first C share one pass through the encoder, and so its dropout mask. The paper has two heads.
+    With N heads, d sums over pairs and is divided by N − 1.
 
     Args:
         num_classifiers: N.

@@ -10,8 +10,14 @@ class SWD(MCD):
     """MCD with the sliced Wasserstein distance between the two heads' sets of predictions as d.
 
     Lee, Batra, Baig and Ulbricht, "Sliced Wasserstein Discrepancy for Unsupervised Domain Adaptation", CVPR 2019.
+    <https://arxiv.org/abs/1903.04064>
 
-    As in the authors' code, d is a mean over samples and directions. It is quadratic, so much smaller than MCD's.
+        d = mean (sort(p₁ · θ) − sort(p₂ · θ))²,    over random unit directions θ, sorted along the target batch
+
+    The three steps are MCD's. d is quadratic, so it is much smaller than MCD's and may need a larger η. Too large a
+    weight makes training unstable.
+
+    Deviations: those of MCD. As in the authors' code, d is a mean over samples and directions instead of a sum.
 
     Args:
         num_projections: How many random directions each evaluation of d draws.
