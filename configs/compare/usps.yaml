@@ -4,9 +4,6 @@ methods:
   DSAN: usps/dsan
   CDAN: usps/cdan
   SourceOnly, MCD's recipe: {config: usps/mcd, model: SourceOnly}
-  # The baseline's 2,100 steps, and then 200 that only collect the target's BatchNorm statistics.
-  AdaBN, MCD's recipe:
-    {config: usps/adabn, model.pretrain_fraction: 0.913, trainer.max_steps: 2300, data.steps_per_epoch: 700}
   MCD: usps/mcd
   MCD, 3 classifiers: {config: usps/mcd, model.num_classifiers: 3}
   MCD, 4 classifiers: {config: usps/mcd, model.num_classifiers: 4}

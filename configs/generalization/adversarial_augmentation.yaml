@@ -1,4 +1,5 @@
 # AdversarialAugmentation on MNIST alone. MNIST-M is only scored.
+# step_length and distance_weight were chosen on USPS → MNIST, with MNIST's training images.
 model:
   class_path: AdversarialAugmentation
   init_args:
@@ -6,6 +7,8 @@ model:
     optimizer: adam
     lr: 0.0015
     schedule: cosine
+    step_length: 0.006
+    distance_weight: 30.0
     interval: 15
     pool_size: 4096
 data:

@@ -41,7 +41,9 @@ def test_pada(normalize):
             state.update(weights=mean / mean.max(), seen=[])
             model.weights = state["weights"]
 
-    assert_matches_loop(PADA, iteration, discriminator="fc8 relu", renewals=2, normalize_domain_loss=normalize, atol=1e-5)
+    assert_matches_loop(
+        PADA, iteration, discriminator="fc8 relu", renewals=2, normalize_domain_loss=normalize, atol=1e-5
+    )
 
 
 def test_uan():

@@ -64,7 +64,12 @@ def test_dirtt(decay_stage_two):
             loop, m, step, cluster(student, x_t) + 0.5 * kl(m.teacher_head(m.teacher_encoder(x_t)), student(x_t))
         )
 
-    stages = {"pretrain_fraction": 0.25, "teacher_weight": 0.5, "teacher_renewals": 2, "decay_stage_two": decay_stage_two}
+    stages = {
+        "pretrain_fraction": 0.25,
+        "teacher_weight": 0.5,
+        "teacher_renewals": 2,
+        "decay_stage_two": decay_stage_two,
+    }
     assert_matches_loop(DIRTT, iteration, lambda step: max(step - 1, 0) / 3, **stages, **OPTIONS)
 
 
