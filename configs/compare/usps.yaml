@@ -12,8 +12,9 @@ methods:
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]
+# TLlib's own runs at their best epoch, from docs/dalib/benchmarks/image_classification.rst at commit 774dcfb of
+# https://github.com/thuml/Transfer-Learning-Library
 published:
-  DSAN: {mean: 96.9}
-  CDAN: {mean: 95.6}
-  MCD: {mean: 94.2}
-  SWD: {mean: 98.1}
+  SourceOnly: {mean: 82.1}
+  CDAN: {mean: 96.0}
+  MCD: {mean: 94.1}
