@@ -106,7 +106,7 @@ def _images(data: Any, info: DataInfo, task: str) -> Batches:
     if is_path and (Path(data).is_dir() or Path(data).suffix[1:].lower() not in EXTENSIONS):
         return _opened(ImageFolders(target=Path(data)), _with_names(info), task, _BATCH)
     if isinstance(data, np.ndarray | Tensor) and _is_pixels(data):
-        return _in_batches(_channels_first(torch.as_tensor(data))), None
+        return _in_batches(channels_first(torch.as_tensor(data))), None
     items = [data] if is_path or isinstance(data, Image.Image) else data
     if isinstance(items, pd.DataFrame | Mapping) or not isinstance(items, Iterable):
         raise UsageError(f"The model takes images, and got a {type(data).__name__}. Give their paths, or a folder.")
@@ -135,7 +135,7 @@ def _is_pixels(array: np.ndarray | Tensor) -> bool:
     return isinstance(array, Tensor) or array.dtype.kind in "biuf"
 
 
-def _channels_first(pixels: Tensor) -> Tensor:
+def channels_first(pixels: Tensor) -> Tensor:
     """A batch (N, C, height, width) of uint8, from one image or several with the channels first or last."""
     if pixels.dtype != torch.uint8:
         raise UsageError(
@@ -151,16 +151,20 @@ def _channels_first(pixels: Tensor) -> Tensor:
 
 
 def _decoded(item: Any, spec: ImageSpec) -> Tensor:
+    pixel_range = spec.pixel_range or next(reversed(spec.known_ranges), None)
+    return read_image(as_file(item), replace(spec, pixel_range=pixel_range))
+
+
+def as_file(item: Any) -> Any:
     """An image in memory goes the way of a file, so that both give the same pixels."""
     if isinstance(item, np.ndarray | Tensor):
-        item = to_pil_image(_channels_first(torch.as_tensor(item))[0])
+        item = to_pil_image(channels_first(torch.as_tensor(item))[0])
     if not isinstance(item, Image.Image):
         raise UsageError(f"The model takes images, and got a {type(item).__name__}. Give paths, PIL images or pixels.")
     file: Any = io.BytesIO()
     is_png = item.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
     ImageOps.exif_transpose(item).save(file, "PNG" if is_png else "TIFF", compress_level=0)
-    pixel_range = spec.pixel_range or next(reversed(spec.known_ranges), None)
-    return read_image(file, replace(spec, pixel_range=pixel_range))
+    return file
 
 
 def _as_tensors(data: Any, info: DataInfo | None) -> Inputs:

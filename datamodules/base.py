@@ -18,6 +18,7 @@ from lightning_da.datamodules.cache import RowCache
 from lightning_da.datamodules.class_labels import label_indices
 from lightning_da.datamodules.datasets import DatasetDomain, naming_of
 from lightning_da.datamodules.domains import Domain, TensorDomain
+from lightning_da.datamodules.mask_domains import MaskDataset
 from lightning_da.datamodules.samples import Collation, label_tensor
 from lightning_da.datamodules.serving import Serving
 from lightning_da.datamodules.streams import Stream, is_stream
@@ -26,7 +27,7 @@ from lightning_da.files.labels import LabelRules, Labels
 from lightning_da.files.names import positions
 from lightning_da.networks import ImageSpec
 from lightning_da.networks.inputs import Fields
-from lightning_da.tasks import ALL_TASKS, TaskName, task_named
+from lightning_da.tasks import TASKS, TaskName, task_named
 
 Samples = Dataset | DataLoader | Sequence[Dataset | DataLoader] | None
 
@@ -65,7 +66,7 @@ class DomainDataModule(LightningDataModule):
 
     #: The backbone that the command line takes if it is given none.
     default_backbone = "mlp"
-    tasks: ClassVar[tuple[str, ...]] = ALL_TASKS
+    tasks: ClassVar[tuple[str, ...]] = tuple(TASKS)
 
     def __init__(
         self,
@@ -133,7 +134,9 @@ class DomainDataModule(LightningDataModule):
     def use_task(self, task: str) -> None:
         """Read the labels for this task from now on. A model calls it with its own."""
         if task_named(task).name not in self.tasks:
-            raise UsageError(f"{type(self).__name__} has classes, so it cannot serve the task {task}.")
+            raise UsageError(self._cannot_serve(task))
+        if task == "segmentation" and (self.labels_per_class or self.labels_by_id):
+            raise UsageError("labels_per_class and labels_by_id are not for masks. Give labelled_target instead.")
         if self.stated_task not in (None, task):
             raise UsageError(f"The data's task is {self.stated_task}, but the model's is {task}. Give both the same.")
         if task == self.task:
@@ -143,6 +146,14 @@ class DomainDataModule(LightningDataModule):
         for name in list(vars(self)):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(self, name)
+
+    def _cannot_serve(self, task: str) -> str:
+        name = type(self).__name__
+        if self.tasks == ("segmentation",):
+            return f"{name} has masks, but the model's task is {task}. Give the method task='segmentation'."
+        if task == "segmentation":
+            return f"{name} has no masks, so it cannot serve the task segmentation. Use SegmentationFolders."
+        return f"{name} has classes, so it cannot serve the task {task}."
 
     def set_parts(self, source: Any, target: Any, target_test: Any) -> None:
         """Say what `open` is to be called with: one thing or a list for each role."""
@@ -182,6 +193,8 @@ class DomainDataModule(LightningDataModule):
         """The number of classes, of tags, or of values to predict."""
         if self.class_names is not None:
             return len(self.class_names)
+        if self.task == "segmentation":
+            raise UsageError("The number of classes in a Dataset's masks is not known. Pass class_names=.")
         labels = [domain.labels for domain in self._serving.opened("source", DataInfo(None, ()))]
         return max(y.shape[1] if y.is_floating_point() else 1 + int(y.max()) for y in labels)
 
@@ -198,6 +211,13 @@ class DomainDataModule(LightningDataModule):
     def open(self, part: Any, role: str, info: DataInfo) -> Domain:
         """Read one source or target so that it matches `info`, the model's training data."""
         collation = Collation(self.task, *self._item_functions)
+        if self.task == "segmentation":
+            if is_stream(part) or not _has_rows(part) or not len(part):
+                raise UsageError(
+                    f"For segmentation the {role} must be a Dataset with a length. Give DataLoaders to the Trainer "
+                    'itself, as {"source": ..., "target": ...}.'
+                )
+            return MaskDataset(part, collation)
         if is_stream(part):
             by_row = None
             if isinstance(part, DataLoader) and _has_rows(part.dataset) and part.batch_sampler is not None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
 import torch
@@ -28,7 +28,7 @@ from lightning_da.files.listing import Listing, any_known, list_images
 from lightning_da.files.names import listed, plain
 from lightning_da.files.numbers import holds_numbers
 from lightning_da.networks import ImageSpec, checked_size
-from lightning_da.tasks import TaskName
+from lightning_da.tasks import ALL_TASKS, TaskName
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -61,6 +61,7 @@ class ImageFolders(DomainDataModule):
     """
 
     default_backbone = "resnet50.tv_in1k"
+    tasks: ClassVar[tuple[str, ...]] = ALL_TASKS
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from lightning_da.datamodules.cache import Location, RowCache, digest
 from lightning_da.datamodules.domains import Domain
 from lightning_da.datamodules.pixel_ranges import domain_range
 from lightning_da.datamodules.wild_cells import Range
-from lightning_da.files.images import DEEP_EXTENSIONS, BadImage, read_pixels, value_range
+from lightning_da.files.images import DEEP_EXTENSIONS, MAX_PIXELS, BadImage, read_pixels, value_range
 from lightning_da.networks import ImageSpec
 from lightning_da.tasks import is_labelled
 
@@ -33,6 +33,15 @@ def read_image(path: str | Path, spec: ImageSpec) -> Tensor:
     resampling = Image.Resampling[spec.interpolation.upper()]
     image = ImageOps.fit(image, (width, height), resampling) if spec.crop else image.resize((width, height), resampling)
     return torch.from_numpy(np.array(image)).view(height, width, -1).permute(2, 0, 1)
+
+
+def read_whole_image(path: str | Path, spec: ImageSpec) -> Tensor:
+    """The upright image at its own size, as uint8 of shape (channels, height, width)."""
+    mode = "L" if spec.channels == 1 else "RGB"
+    image = read_pixels(path, MAX_PIXELS, spec.pixel_range, spec.decode_by_type)
+    if image.mode != mode:
+        image = image.convert(mode)
+    return torch.from_numpy(np.array(image)).view(image.height, image.width, -1).permute(2, 0, 1)
 
 
 def find_pixel_range(

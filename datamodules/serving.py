@@ -26,6 +26,7 @@ from lightning_da.datamodules.loaders import (
     stream_rows,
     unchanged,
 )
+from lightning_da.datamodules.mask_domains import MaskedDomain
 from lightning_da.datamodules.samples import check_training_labels
 from lightning_da.datamodules.streams import Endless, Stream, StreamedEvalBatches, is_stream
 from lightning_da.errors import UsageError, some
@@ -279,6 +280,8 @@ def _unscored(domain: Domain, opened: Domain, seen: set[int]) -> Domain:
         domain.unscored = seen
         return domain
     is_seen = torch.tensor([key in seen for key in opened.contents()])
+    if isinstance(domain, MaskedDomain):
+        return domain.without_masks(is_seen)
     return Relabelled(domain, without_labels(domain.labels, is_seen))
 
 

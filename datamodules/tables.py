@@ -31,7 +31,7 @@ from lightning_da.files.labels import LabelRules
 from lightning_da.files.names import listed, positions
 from lightning_da.files.tables import Layout, Table, read_table
 from lightning_da.networks import ImageSpec
-from lightning_da.tasks import TaskName
+from lightning_da.tasks import ALL_TASKS, TaskName
 
 # Paths come first, which is all that the command line can give.
 TableLike = str | list[str] | Path | Any
@@ -69,6 +69,8 @@ class Tables(DomainDataModule):
             spelling is a slip for the usual one, and anything less clear is an error.
         unlabelled: The labels that mean "no label". Default: NA, ?, -1 and the like.
     """
+
+    tasks = ALL_TASKS
 
     def __init__(
         self,

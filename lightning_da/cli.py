@@ -64,12 +64,12 @@ def _parser(has_classes: bool = False) -> argparse.ArgumentParser:
 
     predict = commands.add_parser(
         "predict",
-        help="write a model's predictions to a CSV file",
+        help="write a model's predictions to a CSV file, or its masks to a folder",
         epilog="With --ckpt_path and --data or --config in place of the two names, it runs on LightningCLI's Trainer.",
     )
     predict.add_argument("model", help="a checkpoint, or the folder that adapt wrote")
     predict.add_argument("data", help="a table, an image, or a folder or list of images")
-    predict.add_argument("--out", default="predictions.csv", help="the CSV file (default: predictions.csv)")
+    predict.add_argument("--out", help="the CSV file or the folder of masks (default: predictions.csv, predictions)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class or tag")
     predict.add_argument("--id-column", help="for tables, the column that names the rows")
     predict.add_argument("--decimal", choices=".,", help="for tables, the decimal mark, if it is ambiguous")
@@ -144,9 +144,12 @@ def _run(arguments: argparse.Namespace) -> None:
         prepare_process()
         options = vars(arguments)
         command = options.pop("command")
-        result = getattr(lightning_da, command)(**options)
         if command == "predict":
-            print(f"Wrote {len(result)} predictions to {arguments.out}")
+            from lightning_da.workflows.prediction import predict_command
+
+            predict_command(**options)
+        else:
+            getattr(lightning_da, command)(**options)
     elif arguments.command == "demo":
         from lightning_da.workflows.demo import demo
 

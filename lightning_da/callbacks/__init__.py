@@ -3,6 +3,7 @@
 from lightning_da.callbacks.examples import Reconstructions, RelevantRegions
 from lightning_da.callbacks.label_shift import LabelShift
 from lightning_da.callbacks.last_checkpoint import LastCheckpoint
+from lightning_da.callbacks.masks import MaskComparison, MaskWriter
 from lightning_da.callbacks.plots import ClassDistribution, ClassWeights, ConfusionMatrix, FeatureProjection
 from lightning_da.callbacks.predictions import PredictionWriter
 from lightning_da.callbacks.scores import SELECTION_SCORES, LabelFreeScores
@@ -16,6 +17,8 @@ __all__ = [
     "LabelFreeScores",
     "LabelShift",
     "LastCheckpoint",
+    "MaskComparison",
+    "MaskWriter",
     "PredictionWriter",
     "Reconstructions",
     "RelevantRegions",

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 #: Two colours that stay apart in grey and for colour-blind readers.
@@ -108,6 +109,29 @@ def image_rows(rows: Mapping[str, np.ndarray]) -> Figure:
         axes.imshow(np.concatenate(images.transpose(0, 2, 3, 1), axis=1).squeeze(), cmap="gray", vmin=0, vmax=1)
         axes.set(xticks=[], yticks=[], anchor="W")
         axes.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=9)
+    return figure
+
+
+def mask_columns(
+    images: Sequence[np.ndarray], masks: Mapping[str, Sequence[np.ndarray]], class_names: Sequence[str]
+) -> Figure:
+    """A row for each image (height, width, 3), with its mask from each titled column. Ignored pixels are white."""
+    columns = 1 + len(masks)
+    figure = new_figure(1.5 * columns, 1.5 * len(images) + 0.6, columns, len(images))[0]
+    tab20 = matplotlib.colormaps["tab20"]
+    others = [tab20((2 * index + index // 10) % 20)[:3] for index in range(1, len(class_names))]
+    palette = np.array([(0.1, 0.1, 0.1), *others, (1.0, 1.0, 1.0)])
+    for position, axes in enumerate(figure.axes):
+        row, column = divmod(position, columns)
+        title = ["Image", *masks][column]
+        axes.imshow(palette[masks[title][row]] if column else images[row])
+        axes.set_axis_off()
+        if row == 0:
+            axes.set_title(title, fontsize=9)
+    if len(class_names) <= _MAX_LEGEND:
+        patches = [Patch(color=tuple(colour)) for colour in palette[:-1]]
+        names = [name.replace("$", r"\$") for name in short_names(class_names)]
+        figure.legend(patches, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
     return figure
 
 

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from lightning_da.callbacks import figures, value_figures
 from lightning_da.core import Method, Outputs
+from lightning_da.errors import UsageError, some
 from lightning_da.ranks import gather_objects
-from lightning_da.tasks import is_labelled
+from lightning_da.tasks import ALL_TASKS, is_labelled
 
 # The most points in a picture of values.
 _MAX_POINTS = 5000
@@ -29,12 +30,18 @@ class Plot(Callback):
     """
 
     name: ClassVar[str]
+    #: The tasks that it can draw.
+    tasks: ClassVar[tuple[str, ...]] = ALL_TASKS
 
     def __init__(self, folder: str | Path | None = None, every_n_epochs: int | None = None) -> None:
         self.folder = folder
         self.every_n_epochs = every_n_epochs
         self._kept: dict[str, Any] = {}
         self._last: list[dict[str, Any]] | None = None
+
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        if isinstance(model, Method) and model.task.name not in self.tasks:
+            raise UsageError(f"{type(self).__name__} draws {some(self.tasks)}, and the task is {model.task.name}.")
 
     def keep(self, kept: Any, outputs: Outputs, model: Method) -> Any:
         """Add a batch to what has been kept of its domain, which is None at first."""

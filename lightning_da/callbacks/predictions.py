@@ -45,6 +45,8 @@ class PredictionWriter(Callback):
         self.probabilities = probabilities
 
     def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        if model.task.name == "segmentation":
+            raise UsageError("PredictionWriter writes a row for each sample. For masks, use MaskWriter.")
         if stage == "predict":
             check_free(self.path, self.overwrite)
         if self.probabilities:

@@ -41,7 +41,7 @@ class SharedArguments(TypedDict, total=False):
     standardize_labels: bool | None
     metrics: dict[str, Metric] | MetricCollection | None
     batch_norm: Literal["joint", "separate"] | None
-    optimizer: OptimizerChoice
+    optimizer: OptimizerChoice | None
     lr: float | None
     backbone_lr_scale: float | None
     layer_decay: float | None

@@ -19,7 +19,7 @@ class JointBatch:
 
     Attributes:
         x_source: Source inputs: a tensor, or a dict of them.
-        y_source: Their labels: class indices, or a row of floats for each sample.
+        y_source: Their labels: class indices, a row of floats for each sample, or masks.
         x_target: Target inputs. It has no rows if there is no target, or the method uses none.
         source_domain: With several sources, the position of each sample's source among them.
         extracted: Whether the inputs are already the features of the model's frozen backbone.
@@ -108,7 +108,8 @@ class Outputs(NamedTuple):
         domain: The name of the loader: "source" or "target" with our DataModules.
         features: The encoder's output, in float32.
         logits: In float32, with a last column for "unknown" if the model predicts it. For regression, the values.
-        labels: Class indices, or a row of floats for each sample. See `EvalBatch`.
+            For segmentation, the predicted masks of uint8 class indices, with each image's mean as its features.
+        labels: Class indices, a row of floats for each sample, or masks. See `EvalBatch`.
         rows: As in `EvalBatch`.
     """
 

@@ -57,7 +57,7 @@ class Continued(Method):
         self.uses_source = self._origin is None and not self.is_trained_elsewhere
         self.stage_boundaries = (pretrain_fraction if self.uses_source else 0.0,)
 
-    def trained_model(self, backbone: str | nn.Module) -> Method | None:
+    def trained_model(self, backbone: str | nn.Module | None) -> Method | None:
         own = backbone if isinstance(backbone, nn.Module) else None
         if self._origin is not None:
             name, stored = json.loads(self._origin)

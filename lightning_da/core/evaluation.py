@@ -40,7 +40,7 @@ class Evaluation:
         domain, _, predictions, labels, _ = outputs
         task = self._model.task
         if domain not in self._metrics:
-            self._metrics[domain] = task.metric(predictions.device)
+            self._metrics[domain] = task.metric(predictions.device, self._model.class_names)
         self._metrics[domain].update(predictions, labels)
         if self._own_metrics is not None:
             if domain not in self._own_by_domain:

@@ -39,7 +39,7 @@ def meet_data(model: "Method", data: DataProvider) -> None:
 
 def adopt_data_info(model: "Method", info: DataInfo) -> None:
     if info.class_names is not None and len(info.class_names) != model.num_classes:
-        noun = {"multiclass": "classes", "multilabel": "tags", "regression": "values to predict"}[model.task.name]
+        noun = {"multilabel": "tags", "regression": "values to predict"}.get(model.task.name, "classes")
         count = "data.num_classes" if noun == "classes" else len(info.class_names)
         raise UsageError(
             f"The model has {model.num_classes} outputs, but the data has {len(info.class_names)} {noun} "
@@ -179,5 +179,5 @@ def _try_input(model: "Method", info: DataInfo) -> None:
             f"The network cannot take samples of shape {info.input_shape}: {error}. Check num_features, or choose "
             "another backbone: mlp for vectors, cnn1d for signals, a timm name for images."
         ) from error
-    if logits.shape != (2, model.num_classes):
+    if logits.shape != (2, model.num_classes) and model.task.name != "segmentation":
         raise UsageError("The backbone must return one vector per sample. End it with pooling or nn.Flatten().")

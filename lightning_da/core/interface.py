@@ -37,6 +37,10 @@ class DataInfo:
             the numbers that are made from them.
         window: The length of the windows that recordings are cut into.
         channels: The columns that those windows are made of, if the recording is a table.
+        resized_to: For segmentation, the height and width at which the network sees every image, if there is one.
+        mask_values: The number or colour of each class in the source's masks.
+        ignored_values: Those of the pixels without a label.
+        mask_threshold: Above what a mask's pixel was read as the second of two classes.
     """
 
     class_names: list[str] | None
@@ -58,6 +62,10 @@ class DataInfo:
     derived: dict[str, dict[str, Any]] | None = None
     window: int | None = None
     channels: list[str] | None = None
+    resized_to: tuple[int, int] | None = None
+    mask_values: list[int | str] | None = None
+    ignored_values: list[int | str] | None = None
+    mask_threshold: int | None = None
 
     @property
     def text_positions(self) -> list[int]:

@@ -16,7 +16,7 @@ from torchmetrics import Metric, MetricCollection
 
 from lightning_da import losses, ranks, schedules
 from lightning_da.core import checkpoint as stored
-from lightning_da.core import frozen_weights, inputs
+from lightning_da.core import frozen_weights, inputs, pixel_outputs
 from lightning_da.core.arguments import OptimizerChoice, ScheduleChoice, full_signature, object_arguments
 from lightning_da.core.assembly import LAST_LINEAR, Parts, assemble, take_over
 from lightning_da.core.batch import Activations, EvalBatch, JointBatch, Outputs, Pair, explaining_single_rows
@@ -28,6 +28,7 @@ from lightning_da.core.interface import DataInfo, DataProvider, FeatureExtractor
 from lightning_da.core.needs import Needs
 from lightning_da.core.optimizers import Recipe
 from lightning_da.core.own_batches import eval_batch
+from lightning_da.core.pixel_assembly import assemble_for_pixels
 from lightning_da.core.resuming import forget_foreign_paths
 from lightning_da.core.sync_batch_norm import sync_new_layers
 from lightning_da.core.trainer_checks import averages_weights, is_handing_back, prepare_to_fit
@@ -36,7 +37,8 @@ from lightning_da.errors import UsageError
 from lightning_da.networks import Frozen, Preprocess, has_lazy_layers
 from lightning_da.networks.batch_norm import SourceStatistics, batch_norms, statistics_held
 from lightning_da.networks.inputs import Inputs, joined, sample_shape
-from lightning_da.tasks import Task, TaskName, task_named
+from lightning_da.networks.segmenters import is_segmenter_name
+from lightning_da.tasks import Segmentation, Task, TaskName, task_named
 from lightning_da.terms import Term, adversary
 from lightning_da.views import Views
 
@@ -49,9 +51,11 @@ class Method(LightningModule):
 
     Args:
         backbone: A timm name, siglip2, a built-in name, or a module that returns vectors, tokens or a feature map.
-            Default: resnet50.tv_in1k; the command line takes one that suits the data.
+            Default: resnet50.tv_in1k; the command line takes one that suits the data. For segmentation it is "unet",
+            a decoder and a timm name such as "fpn/resnet18.tv_in1k", or a module that returns a map.
         num_classes: The number of source classes, of tags, or of values to predict. Regression defaults to one.
-        task: What a label is: one class ("multiclass", the default), several ("multilabel"), or numbers ("regression").
+        task: What a label is: one class ("multiclass", the default), several ("multilabel"), numbers ("regression"),
+            or a mask ("segmentation", the default with a backbone such as "unet").
         pretrained: Whether a timm backbone starts from its published weights.
         frozen_backbone: Train only the bottleneck and what follows. Our DataModules then compute the backbone's
             features once and cache them.
@@ -68,6 +72,7 @@ class Method(LightningModule):
             "last_linear" to split a trained network that is given as the backbone. Default: as in the paper.
         class_names: The name of each output of a head that is trained already. Default: the data's classes.
         loss: Your own loss on (outputs, labels), in place of the cross-entropy, or of Huber's for regression.
+            In a mask it gets −100 for an ignored pixel.
         label_smoothing: The share of each label that the cross-entropy spreads over all classes.
         balance_classes: Whether each class weighs the same in the source's loss, however rare it is.
         standardize_labels: For regression, whether the head and the loss work on standardised values. Predictions and
@@ -78,6 +83,7 @@ class Method(LightningModule):
             method's paper.
         optimizer: SGD with Nesterov or plain momentum, Adam, AdamW, or an optimizer's class or any function from
             parameter groups to one. That keeps its own `lr`, `momentum` and `weight_decay`, unless they are given here.
+            Default: "nesterov", but for segmentation "adamw" at a rate of 0.003.
         lr: Learning rate of new layers. Default: 0.01 for SGD, and 0.001 for Adam and AdamW.
         backbone_lr_scale: The backbone's rate as a share of `lr`. Default: 1, but 0.1 for a pretrained timm or
             Hugging Face model, or 0.02 for such a model at Adam's default rate.
@@ -85,7 +91,8 @@ class Method(LightningModule):
         momentum: SGD's momentum, or Adam's first beta. Default: 0.9.
         weight_decay: Default: 0.0005.
         decay_norms: Whether the weight decay also applies to biases and norms. Default: yes, except with "adamw".
-        schedule: How the rate decays: a name, or a function from progress in [0, 1] to a factor. Default: "inverse".
+        schedule: How the rate decays: a name, or a function from progress in [0, 1] to a factor. Default: "inverse",
+            but "cosine" for segmentation.
         schedule_steps: The number of steps that schedules, ramps and stages span. Default: the whole run.
         warmup_steps: The rate rises from zero over so many steps at the start of each stage.
         accumulate_batches: One step averages the gradients of so many batches. It needs a method with one update.
@@ -166,7 +173,7 @@ class Method(LightningModule):
         standardize_labels: bool | None = None,
         metrics: dict[str, Metric] | MetricCollection | None = None,
         batch_norm: Literal["joint", "separate"] | None = None,
-        optimizer: OptimizerChoice = "nesterov",
+        optimizer: OptimizerChoice | None = None,
         lr: float | None = None,
         backbone_lr_scale: float | None = None,
         layer_decay: float | None = None,
@@ -189,14 +196,18 @@ class Method(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        backbone = "resnet50.tv_in1k" if backbone is None else backbone
+        trained = self.trained_model(backbone)
+        implied = "segmentation" if is_segmenter_name(backbone) else self.default_task
+        task_type = task_named(task or (trained.task.name if trained else implied))
+        self.needs.check_task(type(self).__name__, task_type.name)
+        backbone = task_type.default_backbone if backbone is None else backbone
         # Objects stay out, so that a checkpoint holds plain data and opens without running code.
         #: The arguments that `load` must be given again.
         self.object_arguments = object_arguments(inspect.currentframe())
         self.save_hyperparameters(ignore=self.object_arguments)
         recipe = Recipe(
-            optimizer=optimizer,
-            lr=lr,
+            optimizer=optimizer or task_type.default_optimizer,
+            lr=task_type.default_lr if optimizer is None and lr is None else lr,
             backbone_lr_scale=backbone_lr_scale,
             layer_decay=layer_decay,
             momentum=momentum,
@@ -207,6 +218,7 @@ class Method(LightningModule):
             warmup_steps=warmup_steps,
             accumulate_batches=accumulate_batches,
             max_grad_norm=max_grad_norm,
+            default_schedule=task_type.default_schedule,
         )
         if accumulate_batches > 1 and self.has_several_updates:
             raise cannot_accumulate(self)
@@ -215,9 +227,6 @@ class Method(LightningModule):
 
         #: The shape of one of the encoder's inputs, once it has trained on any.
         self.input_shape: tuple[int, ...] | None = None
-        trained = self.trained_model(backbone)
-        task_type = task_named(task or (trained.task.name if trained else self.default_task))
-        self.needs.check_task(type(self).__name__, task_type.name)
         task_settings = {
             "loss": loss,
             "label_smoothing": label_smoothing,
@@ -240,6 +249,8 @@ class Method(LightningModule):
             if trained.task.name != task_type.name:
                 raise UsageError(f"The checkpoint's task is {trained.task.name}. Leave task={task!r} out.")
             take_over(self, trained, parts, task_settings)
+        elif task_type is Segmentation:
+            assemble_for_pixels(self, parts, task_settings)
         else:
             assemble(self, parts, task_type, task_settings)
         #: Of the frozen weights as they were built, if checkpoints leave them out.
@@ -276,8 +287,8 @@ class Method(LightningModule):
             raise UsageError(f"source_view is {source_view!r}. Choose weak or strong.")
         if views is not None and not (self.needs.views or source_view or any(t.needs_views for t in self.terms)):
             raise UsageError(f"{type(self).__name__} makes no views. Add source_view or a teacher, or leave them out.")
-        self.views = views or Views()
         self.trains_on_view = source_view
+        self.views = views or self.task.default_views()
         self.labelled_weight = self.default_labelled_weight if labelled_weight is None else labelled_weight
         self.gather_statistics = gather_statistics
         self.compile_networks = compile_networks
@@ -314,7 +325,7 @@ class Method(LightningModule):
     def build_for_inputs(self, shape: tuple[int, ...]) -> None:
         """Build any networks that depend on the shape of the encoder's inputs. Called once, before the first batch."""
 
-    def trained_model(self, backbone: str | nn.Module) -> "Method | None":
+    def trained_model(self, backbone: str | nn.Module | None) -> "Method | None":
         """A model whose networks this one takes over, in place of building any."""
         return None
 
@@ -487,13 +498,15 @@ class Method(LightningModule):
     def predict(self, data: Any) -> np.ndarray:
         """Each sample's class, its row of 0s and 1s for tags, or its values, in eval mode and in the data's order.
 
+        For segmentation it is each image's mask of class indices, at the image's own size.
+
         Args:
             data: A DataFrame, an array, a tensor or a dict of them, a Dataset, a DataLoader, one image or a list of
                 them, or the path of a table, an image, a folder or a list of images.
         """
-        from lightning_da.workflows.prediction import predictions_for  # It reads files, which lie above this class.
+        from lightning_da.workflows.prediction import answers_for  # It reads files, which lie above this class.
 
-        return self.task.answers(predictions_for(self, data).values, self.output_names)
+        return answers_for(self, data)
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A row for each sample, with the probability of each of `output_names`. `data` is as for `predict`."""
@@ -504,6 +517,8 @@ class Method(LightningModule):
 
     def forward(self, x: Tensor | Mapping[str, Tensor]) -> Tensor:
         """Logits or values for raw inputs: uint8 images, a table's numbers, or what is ready for the backbone."""
+        if isinstance(self.task, Segmentation) and isinstance(x, Tensor):
+            return pixel_outputs.logits_at_own_size(self, x)
         encoder, _ = self.inference_networks()
         return self.classify(encoder(self.prepare(x)))
 
@@ -535,8 +550,13 @@ class Method(LightningModule):
         y = self.task.scored_labels(inputs.task_labels(self, y, is_checked=isinstance(batch, EvalBatch)))
         if not len(x):  # A rank whose share is empty.
             features = torch.empty(0, self.num_features, device=self.device)
+            if isinstance(self.task, Segmentation):
+                return Outputs(domain, features, y.to(torch.uint8), y, rows)
             return Outputs(domain, features, features.new_empty(0, len(self.output_names)), y, rows)
         with self.as_source() if domain == "source" else nullcontext():
+            if isinstance(self.task, Segmentation):
+                features, masks = pixel_outputs.features_and_masks(self, x)
+                return Outputs(domain, features, masks, pixel_outputs.labels_for_masks(y, masks), rows)
             encoder, _ = self.inference_networks()
             features = encoder(x if is_extracted else self.prepare(x))
             logits = self.classify(features, corrected=domain != "source")

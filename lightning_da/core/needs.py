@@ -41,9 +41,10 @@ class Needs(NamedTuple):
 
     def check_task(self, method: str, task: str) -> None:
         if task not in self.tasks:
+            others = "DACS, FDA or AdaptSegNet" if task == "segmentation" else "DANN, DAN or CORAL"
             raise UsageError(
-                f"{method} cannot do the task {task}, only {', '.join(self.tasks)}. Use a method such as DANN, DAN or "
-                "CORAL. A method of your own lists its tasks with `needs = Needs(tasks=...)`."
+                f"{method} cannot do the task {task}, only {', '.join(self.tasks)}. Use a method such as "
+                f"{others}. A method of your own lists its tasks with `needs = Needs(tasks=...)`."
             )
 
     def check_networks(self, method: str, *networks: nn.Module) -> None:

@@ -37,6 +37,7 @@ class Recipe:
     warmup_steps: int
     accumulate_batches: int
     max_grad_norm: float | None
+    default_schedule: str = "inverse"
 
     def __post_init__(self) -> None:
         for value, choices in ((self.optimizer, OPTIMIZERS), (self.schedule, SCHEDULES)):
@@ -58,7 +59,7 @@ class Recipe:
     @property
     def has_schedule(self) -> bool:
         """Whether the user has asked for a schedule of ours."""
-        return self.schedule not in (None, "inverse") or self.warmup_steps > 0
+        return self.schedule not in (None, self.default_schedule) or self.warmup_steps > 0
 
     def suit_backbone(self, is_pretrained: bool) -> None:
         """Choose the backbone's share of the rate, unless the user has."""
@@ -78,7 +79,7 @@ class Recipe:
 
     def factor(self, progress: float, step: int) -> float:
         """The schedule's factor on all rates, at this point of a stage."""
-        schedule = SCHEDULES[self.schedule or "inverse"] if not callable(self.schedule) else self.schedule
+        schedule = SCHEDULES[self.schedule or self.default_schedule] if not callable(self.schedule) else self.schedule
         warmth = min((step + 1) / self.warmup_steps, 1.0) if self.warmup_steps else 1.0
         return warmth * schedule(progress)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from PIL.ImageFile import ImageFile
 
 from lightning_da.errors import UsageError
@@ -35,7 +35,7 @@ def read_pixels(path: str | Path, least_side: int, pixel_range: Sequence[float] 
         pixel_range: The values that become black and white, if the image has more than 8 bits.
         by_type: Go by the file's type alone: 16 bits span 0 to 65535, floats 0 to 1, and transparency is white.
     """
-    with _opened(path) as file:
+    with opened(path) as file:
         file.draft(None, (least_side, least_side))  # Several times faster for a large JPEG.
         if by_type:
             ImageOps.exif_transpose(file, in_place=True)
@@ -48,9 +48,18 @@ def read_pixels(path: str | Path, least_side: int, pixel_range: Sequence[float] 
         return _opaque(image.convert("RGBA")) if image.has_transparency_data else image.copy()
 
 
+def upright_shape(path: str | Path) -> tuple[int, int]:
+    """The height and width that `read_pixels` gives at full size, from the file's header."""
+    with opened(path) as file:
+        # Pillow turns a TIFF as it opens it, and would decode a whole PNG to look for a tag behind the pixels.
+        has_tag = file.format != "TIFF" and (file.format != "PNG" or "exif" in file.info)
+        is_turned = has_tag and file.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        return (file.width, file.height) if is_turned else (file.height, file.width)
+
+
 def value_range(path: str | Path) -> tuple[float, float]:
     """The lowest and highest values but for a few stray pixels, or NaN for an image of 8 bits."""
-    with _opened(path) as file:
+    with opened(path) as file:
         if not _is_deep(file):
             return np.nan, np.nan
         values = np.atleast_3d(_deep_values(file, path))[..., :3]
@@ -65,14 +74,15 @@ def value_range(path: str | Path) -> tuple[float, float]:
 def has_measured_band(path: str | Path) -> bool:
     """Whether the image has a fourth band that `read_pixels` leaves out."""
     try:
-        with _opened(path) as file:
+        with opened(path) as file:
             return file.mode == "RGBA" and not _is_transparency(file) and file.getchannel("A").getbbox() is not None
     except BadImage:  # It is named when the images are decoded.
         return False
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[ImageFile]:
+def opened(path: str | Path) -> Iterator[ImageFile]:
+    """Whatever goes wrong with the file inside this context is a `BadImage`."""
     try:
         with Image.open(path, formats=_FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
@@ -106,7 +116,7 @@ def _deep_values(file: ImageFile, path: str | Path) -> np.ndarray:
     mode = _raw_mode(file)
     is_big_endian = mode.endswith("B") or (mode.endswith("N") and sys.byteorder == "big")
     swapped = mode[:-1] + ("L" if is_big_endian else "B")
-    with _opened(path) as again:
+    with opened(path) as again:
         arguments = [swapped if isinstance(tile[3], str) else (swapped, *tile[3][1:]) for tile in again.tile]  # type: ignore[index]
         again.tile = [tile._replace(args=own) for tile, own in zip(again.tile, arguments, strict=True)]
         low_bytes = np.asarray(ImageOps.exif_transpose(again))

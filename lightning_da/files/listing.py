@@ -112,7 +112,7 @@ def _label_frame(labels: list[object], form: LabelForm) -> pd.DataFrame:
 
 
 def _list_folder(root: Path, classes: Sequence[str]) -> Listing:
-    files, strays = _walk(root)
+    files, strays = walk(root)
     paths = [file.split("/") for file in files]
     # Step through wrappers, such as the `images` of amazon/images/bike/.
     depth = 0
@@ -129,7 +129,7 @@ def _list_folder(root: Path, classes: Sequence[str]) -> Listing:
     return Listing(root, files, labels, notes=notes)
 
 
-def _walk(root: Path) -> tuple[list[str], list[str]]:
+def walk(root: Path) -> tuple[list[str], list[str]]:
     """The images and the other files."""
     images: list[str] = []
     strays: list[str] = []

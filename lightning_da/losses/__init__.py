@@ -30,6 +30,7 @@ from lightning_da.losses.moments import (
     stepwise_norm_loss,
 )
 from lightning_da.losses.open_set import binary_entropy, one_vs_all_loss, sharedness, spread_weights
+from lightning_da.losses.overlap import dice_loss, pixel_cross_entropy
 from lightning_da.losses.precision import full_precision
 from lightning_da.losses.self_training import (
     attraction_and_dispersal,
@@ -51,6 +52,7 @@ __all__ = [
     "coral",
     "cross_entropy",
     "determinacy_disparity",
+    "dice_loss",
     "difference_loss",
     "domain_loss",
     "entropy",
@@ -75,6 +77,7 @@ __all__ = [
     "non_gaussianity",
     "one_vs_all_loss",
     "pairwise_coral",
+    "pixel_cross_entropy",
     "pseudo_label_loss",
     "reconstruction_loss",
     "sharedness",

@@ -2,6 +2,7 @@
 
 from lightning_da.methods.aad import AaD
 from lightning_da.methods.adabn import AdaBN
+from lightning_da.methods.adaptsegnet import AdaptSegNet
 from lightning_da.methods.adda import ADDA
 from lightning_da.methods.adversarial_augmentation import AdversarialAugmentation
 from lightning_da.methods.afn import AFN
@@ -10,6 +11,7 @@ from lightning_da.methods.cdan import CDAN
 from lightning_da.methods.closed_form import ClosedForm
 from lightning_da.methods.coda import CoDA
 from lightning_da.methods.coral import CORAL
+from lightning_da.methods.dacs import DACS
 from lightning_da.methods.dan import DAN
 from lightning_da.methods.dann import DANN
 from lightning_da.methods.daregram import DAREGRAM
@@ -17,6 +19,7 @@ from lightning_da.methods.ddc import DDC
 from lightning_da.methods.deepjdot import DeepJDOT
 from lightning_da.methods.dsan import CMMD, DSAN
 from lightning_da.methods.dsn import DSN
+from lightning_da.methods.fda import FDA
 from lightning_da.methods.fine_tune import FineTune
 from lightning_da.methods.fixmatch import AdaMatch, FixMatch
 from lightning_da.methods.hda import HDA
@@ -51,6 +54,7 @@ __all__ = [
     "CDAN",
     "CMMD",
     "CORAL",
+    "DACS",
     "DAN",
     "DANN",
     "DAREGRAM",
@@ -59,6 +63,7 @@ __all__ = [
     "DSAN",
     "DSN",
     "ERM",
+    "FDA",
     "HDA",
     "IWAN",
     "JAN",
@@ -79,6 +84,7 @@ __all__ = [
     "AaD",
     "AdaBN",
     "AdaMatch",
+    "AdaptSegNet",
     "AdversarialAugmentation",
     "ClosedForm",
     "CoDA",

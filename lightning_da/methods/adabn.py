@@ -13,7 +13,7 @@ class AdaBN(Continued):
     the target is enough. It assumes that the target's classes are about as frequent as the source's.
     """
 
-    needs = Needs(tasks=ALL_TASKS, batch_norm=True)
+    needs = Needs(tasks=(*ALL_TASKS, "segmentation"), batch_norm=True)
 
     def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)

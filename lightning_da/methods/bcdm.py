@@ -2,6 +2,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from lightning_da.core import Needs
 from lightning_da.losses import determinacy_disparity
 from lightning_da.methods.mcd import MCD
 
@@ -20,6 +21,7 @@ class BCDM(MCD):
         balance_weight: β. It is all that keeps step C from predicting one class for the whole target.
     """
 
+    needs = Needs()
     default_layers: ClassVar = MCD.default_layers | {"bottleneck": "fc256"}
     default_batch_norm = "joint"
 

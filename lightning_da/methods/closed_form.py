@@ -29,7 +29,7 @@ _ESTIMATORS = {
 }
 # Arguments that only training by gradients uses, with their defaults, which checkpoints and configs spell out.
 _OF_GRADIENT_STEPS: dict[str, tuple[Any, ...]] = {
-    "optimizer": ("nesterov",),
+    "optimizer": (None, "nesterov"),
     "lr": (None, 0.01),
     "layer_decay": (None,),
     "momentum": (None, 0.9),

@@ -12,13 +12,14 @@ class DANN(Method):
 
     R_λ reverses the gradient into the encoder, with λ ramping from 0 to 1; the discriminator D learns at full
     strength throughout. L_domain averages the two domains where the paper adds them, so the paper's form is w = 2.
+    For segmentation, D judges the features of single pixels.
 
     Args:
         domain_weight: w.
         discriminator: D itself, or its hidden layers, such as "fc1024 relu drop". Default: as in the paper.
     """
 
-    needs = Needs(tasks=ALL_TASKS)
+    needs = Needs(tasks=(*ALL_TASKS, "segmentation"))
     uses_target_outputs = False
 
     def __init__(
@@ -33,4 +34,5 @@ class DANN(Method):
         self.discriminator = self.build_discriminator(discriminator)
 
     def penalty(self, a: Activations) -> Tensor:
-        return self.domain_weight * self.adversarial_loss(self.discriminator, *a.features, self.ramp)
+        source, target = map(self.task.as_rows, a.features)
+        return self.domain_weight * self.adversarial_loss(self.discriminator, source, target, self.ramp)

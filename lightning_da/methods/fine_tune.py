@@ -22,7 +22,7 @@ class FineTune(Continued):
         anchor_weight: α.
     """
 
-    needs = Needs(tasks=ALL_TASKS, target_labels=True)
+    needs = Needs(tasks=(*ALL_TASKS, "segmentation"), target_labels=True)
     uses_target = False
     default_labelled_weight = 0.0  # They are this method's main term, and have no part in its first stage.
 

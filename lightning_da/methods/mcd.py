@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from lightning_da.core import JointBatch, Method, SharedArguments, Unpack
+from lightning_da.core import JointBatch, Method, Needs, SharedArguments, Unpack
 from lightning_da.errors import UsageError
 from lightning_da.losses import class_balance, l1_discrepancy
 from lightning_da.networks import Committee
@@ -30,6 +30,7 @@ class MCD(Method):
         balance_weight: β, which assumes that the target's classes are about equally frequent.
     """
 
+    needs = Needs(tasks=("multiclass", "segmentation"))
     default_layers: ClassVar = {"bottleneck": "", "head": "drop fc1000 bn relu drop fc1000 bn relu"}
     default_batch_norm: Literal["joint", "separate"] = "separate"
     has_several_updates = True
@@ -78,7 +79,9 @@ class MCD(Method):
 
     def balance(self, logits: Tensor) -> Any:
         weight = self.balance_weight
-        return weight * self.track("loss/balance", class_balance(*self.pooled(logits))) if weight else 0
+        if not weight:
+            return 0
+        return weight * self.track("loss/balance", class_balance(*self.pooled(self.task.as_rows(logits))))
 
     def discrepancy(self, logits: Tensor) -> Tensor:
         pairs = torch.stack([self.distance(*pair) for pair in combinations(logits.unbind(1), 2)])

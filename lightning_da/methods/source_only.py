@@ -8,7 +8,7 @@ class SourceOnly(Method):
     `labelled_weight=1` it trains on the source and the labelled target samples together.
     """
 
-    needs = Needs(tasks=ALL_TASKS)
+    needs = Needs(tasks=(*ALL_TASKS, "segmentation"))
     uses_target = False
     default_labelled_weight = 0.0
 

@@ -12,6 +12,7 @@ class SWD(MCD):
     Lee, Batra, Baig and Ulbricht, "Sliced Wasserstein Discrepancy for Unsupervised Domain Adaptation", CVPR 2019.
 
     As in the authors' code, d is a mean over samples and directions. It is quadratic, so much smaller than MCD's.
+    For segmentation, the samples are the pixels of a coarse grid.
 
     Args:
         num_projections: How many random directions each evaluation of d draws.
@@ -22,5 +23,5 @@ class SWD(MCD):
         self.num_projections = num_projections
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
-        first, second = self.pooled(first, second)
+        first, second = self.pooled(self.task.as_rows(first), self.task.as_rows(second))
         return sliced_wasserstein(first, second, self.num_projections)

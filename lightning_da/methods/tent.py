@@ -24,7 +24,7 @@ class Tent(Continued):
     classes.
     """
 
-    needs = Needs(norm_layers=True)
+    needs = Needs(tasks=("multiclass", "segmentation"), norm_layers=True)
 
     def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)

@@ -29,7 +29,7 @@ def build_backbone(
     """
     image_size = None if image_size is None else checked_size(image_size)
     if isinstance(backbone, nn.Module):
-        built = _own_backbone(backbone, num_features, next_width)
+        built = own_backbone(backbone, num_features, next_width)
     else:
         built = _named_backbone(backbone, pretrained, image_size)
         # Not for the caller's module, whose `view` calls may need the usual layout.
@@ -51,7 +51,7 @@ def _named_backbone(name: str, pretrained: bool, image_size: Size | None) -> Bac
     return _timm_backbone(name, pretrained, image_size)
 
 
-def _own_backbone(network: nn.Module, num_features: int | None, next_width: int | None) -> Backbone:
+def own_backbone(network: nn.Module, num_features: int | None, next_width: int | None) -> Backbone:
     widths = (
         num_features,
         getattr(network, "head_hidden_size", None),  # timm's, where a last layer follows the pooling.
@@ -74,7 +74,7 @@ def _own_backbone(network: nn.Module, num_features: int | None, next_width: int 
         return Backbone(network, width, image, pretrained=is_from_hugging_face)
 
     # The config describes the published weights, and the network may have been built for other images.
-    image = _timm_image_spec(config)  # type: ignore[arg-type]
+    image = timm_image_spec(config)  # type: ignore[arg-type]
     if channels not in (None, image.channels):
         image = replace(image, channels=channels, mean=(fmean(image.mean),), std=(fmean(image.std),))
     built_size = next((layer.img_size for layer in layers if getattr(layer, "img_size", None)), None)
@@ -83,7 +83,7 @@ def _own_backbone(network: nn.Module, num_features: int | None, next_width: int 
     return Backbone(network, width, image, pretrained=True)
 
 
-def _timm_image_spec(config: dict[str, Any]) -> ImageSpec:
+def timm_image_spec(config: dict[str, Any]) -> ImageSpec:
     channels, height, width = config["input_size"]
     size = checked_size((height, width))
     fixed_size = config.get("fixed_input_size", False)
@@ -103,7 +103,7 @@ def _timm_backbone(name: str, pretrained: bool, image_size: Size | None) -> Back
         raise UsageError(f"Unknown backbone {name!r}. {hint}")
 
     config = timm.get_pretrained_cfg(name)
-    image = _timm_image_spec(config.to_dict()) if config else ImageSpec()
+    image = timm_image_spec(config.to_dict()) if config else ImageSpec()
     # DINOv2's own 518 px cost five times as much, and it is evaluated at 224 px for classification.
     size = image_size or (224 if "dinov2" in name else image.size)
     build_size = size if image.fixed_size and size != image.size else None

@@ -136,7 +136,8 @@ def _tried(network: nn.Module, in_features: int, name: str) -> Tensor:
 @torch.no_grad()
 def set_apart(heads: list[nn.Module]) -> None:
     """Make equal copies of a head disagree, while the mean of their logits stays as it was."""
-    weights = [[layer for layer in head.modules() if isinstance(layer, nn.Linear)][-1].weight for head in heads]
+    kinds = (nn.Linear, nn.Conv2d)
+    weights = [[layer for layer in head.modules() if isinstance(layer, kinds)][-1].weight for head in heads]
     noise = 0.5 * weights[0].std() * torch.randn_like(torch.stack(weights))
     for weight, offset in zip(weights, noise - noise.mean(0), strict=True):
         weight += offset

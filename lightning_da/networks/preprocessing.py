@@ -64,11 +64,11 @@ class ImageSpec:
         return self.resized if self.crop else self.shape
 
 
-def checked_size(size: int | Sequence[int]) -> Size:
+def checked_size(size: int | Sequence[int], name: str = "image_size") -> Size:
     """A user's `image_size`, as one number if it is square."""
     sides = [size, size] if isinstance(size, int) else list(size)
     if len(sides) != 2 or not all(1 <= side <= MAX_SIDE for side in sides):
-        raise UsageError(f"image_size is {size}. Give a side, or (height, width), between 1 and {MAX_SIDE}.")
+        raise UsageError(f"{name} is {size}. Give a side, or (height, width), between 1 and {MAX_SIDE}.")
     return sides[0] if sides[0] == sides[1] else (sides[0], sides[1])
 
 

@@ -1,7 +1,7 @@
 """What every task has, and the form of its labels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torchmetrics import Metric
 
 from lightning_da.errors import UsageError
 from lightning_da.losses.classification import weighted_mean
+from lightning_da.views import Views
 
 #: The class index of a sample without a label. Labels that are rows of floats have NaN instead.
 UNLABELLED = -1
@@ -31,6 +32,11 @@ class Task(nn.Module):
     main_metric: ClassVar[str]
     #: Whether `calibrate` wants the held-out source's predictions.
     calibrates: ClassVar[bool] = False
+    #: What a method takes for the arguments of these names. Without a rate, the optimizer's own default holds.
+    default_backbone: ClassVar[str] = "resnet50.tv_in1k"
+    default_optimizer: ClassVar[Literal["nesterov", "adamw"]] = "nesterov"
+    default_lr: ClassVar[float | None] = None
+    default_schedule: ClassVar[str] = "inverse"
 
     def __init__(
         self,
@@ -81,6 +87,16 @@ class Task(nn.Module):
     def observe(self, labels: Tensor, trained_layer: nn.Module | None) -> None:
         """Learn from a training batch's labels, before its pass. A `trained_layer` must go on predicting the same."""
 
+    # What methods work with
+
+    def as_rows(self, outputs: Tensor) -> Tensor:
+        """Features or logits with a row for each thing that has a label, for losses that compare sets of rows."""
+        return outputs
+
+    def default_views(self) -> Views:
+        """Random changes of the inputs under which the labels stay as they are."""
+        return Views()
+
     # The loss, on the head's outputs
 
     def loss(self, outputs: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -126,7 +142,7 @@ class Task(nn.Module):
         """The labels as metrics and callbacks get them."""
         return labels.float()
 
-    def metric(self, device: torch.device) -> Metric:
+    def metric(self, device: torch.device, names: Sequence[str] = ()) -> Metric:
         """It takes predictions and labels, and computes a dict that is empty if no sample had a label."""
         raise NotImplementedError
 

@@ -94,7 +94,7 @@ class Multiclass(Task):
     def scored_labels(self, labels: Tensor) -> Tensor:
         return hard_labels(labels)
 
-    def metric(self, device: torch.device) -> Accuracies:
+    def metric(self, device: torch.device, names: Sequence[str] = ()) -> Accuracies:
         return Accuracies(self.num_outputs).to(device)
 
     def for_own_metrics(self, predictions: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -48,7 +48,7 @@ class Multilabel(Task):
         is_right = torch.where(outputs >= 0, labels >= 0.5, labels < 0.5)
         return {"accuracy": is_right.sum() / (~labels.isnan()).sum().clamp(min=1)}
 
-    def metric(self, device: torch.device) -> TagScores:
+    def metric(self, device: torch.device, names: Sequence[str] = ()) -> TagScores:
         return TagScores(self.num_outputs).to(device)
 
     def for_own_metrics(self, predictions: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

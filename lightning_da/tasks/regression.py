@@ -89,7 +89,7 @@ class Regression(Task):
     def predictions(self, outputs: Tensor) -> Tensor:
         return outputs.to(self.scale.dtype) * self.scale + self.mean
 
-    def metric(self, device: torch.device) -> RegressionScores:
+    def metric(self, device: torch.device, names: Sequence[str] = ()) -> RegressionScores:
         dtype = torch.float32 if device.type == "mps" else torch.float64
         return RegressionScores(self.num_outputs, dtype).to(device)
 

@@ -59,7 +59,7 @@ def _random_colours(pixels: Tensor) -> Tensor:
     darkest = pixels.amin((2, 3), keepdim=True)
     span = (pixels.amax((2, 3), keepdim=True) - darkest).clamp(min=1e-3)
     pixels = torch.where(chance(pixels, _CHANCE), (pixels - darkest) / span, pixels)  # Autocontrast.
-    pixels = _blurred(pixels).lerp(pixels, factor())  # Sharpness.
+    pixels = blurred(pixels).lerp(pixels, factor())  # Sharpness.
     pixels = _graded(pixels, factor(), factor(), factor())
     levels = 2 ** uniform(pixels, 3, 7).floor()
     pixels = torch.where(chance(pixels, _CHANCE), (pixels * levels).round() / levels, pixels)  # Posterize.
@@ -72,7 +72,7 @@ def _jittered(pixels: Tensor) -> Tensor:
     is_jittered = chance(pixels, 0.8)
     factors = [torch.where(is_jittered, uniform(pixels, 0.8, 1.2), 1.0) for _ in range(3)]
     pixels = _graded(pixels, *factors)
-    return pixels.lerp(_blurred(pixels), chance(pixels, 0.5) * uniform(pixels, 0, 1))
+    return pixels.lerp(blurred(pixels), chance(pixels, 0.5) * uniform(pixels, 0, 1))
 
 
 def _graded(pixels: Tensor, brightness: Tensor, contrast: Tensor, saturation: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ def _graded(pixels: Tensor, brightness: Tensor, contrast: Tensor, saturation: Te
     return (brightness * pixels).clamp(0, 1)
 
 
-def _blurred(pixels: Tensor) -> Tensor:
+def blurred(pixels: Tensor) -> Tensor:
     padded = F.pad(pixels, (1, 1, 1, 1), mode="replicate")
     rows = padded[:, :, :-2] + padded[:, :, 1:-1] + padded[:, :, 2:]
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9

@@ -13,9 +13,11 @@ from jsonargparse import ArgumentError, ArgumentParser
 from lightning import LightningDataModule
 from torch import Tensor
 
-from lightning_da.datamodules import Digits, ImageFolders, OfficeCaltech10, Tables, digits
+from lightning_da.datamodules import Digits, ImageFolders, OfficeCaltech10, SegmentationFolders, Tables, digits
 from lightning_da.datamodules.cache import RowCache, digest
 from lightning_da.workflows.plan import Run
+
+_KnownLayout = Tables | ImageFolders | SegmentationFolders | Digits
 
 
 class DataDigests:
@@ -48,7 +50,7 @@ class DataDigests:
         parser.add_subclass_arguments(LightningDataModule, "data")
         try:
             settings = parser.parse_args(list(arguments))
-            if issubclass(resolve_name(settings.data.class_path), Tables | ImageFolders | Digits):
+            if issubclass(resolve_name(settings.data.class_path), _KnownLayout):
                 contents = list(self._of_known_layout(parser.instantiate_classes(settings).data))
             else:
                 contents = list(self._of_named_paths(settings.as_dict()["data"].get("init_args")))
@@ -56,12 +58,16 @@ class DataDigests:
             return None
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16] if contents else None
 
-    def _of_known_layout(self, data: Tables | ImageFolders | Digits) -> Iterator[Any]:
+    def _of_known_layout(self, data: _KnownLayout) -> Iterator[Any]:
         data.use_task(data.stated_task or self._task)
         for parts in data.parts.values():
             for part in parts:
                 if isinstance(data, Tables):
                     yield _contents(_files_at(data.root / Path(part).expanduser()), data.cache)
+                elif isinstance(data, SegmentationFolders):
+                    folder = Path(part).expanduser()
+                    files = _files_at(folder)
+                    yield [[file.relative_to(folder).as_posix() for file in files], _contents(files, data.cache)]
                 elif isinstance(data, Digits):
                     yield _contents([data.root / name for name in digits._FILES[part]], data.cache)
                 elif isinstance(data, OfficeCaltech10) and data.surf:

@@ -35,7 +35,7 @@ def export(
     """Write the network from raw inputs `x` to `logits`, or for regression to `values`, for any batch size.
 
     The file also holds JSON under the name "lightning_da": the `task`, the `output_names`, and how the `data` is
-    prepared.
+    prepared. A segmentation model takes images of any size, unless it was trained with an `image_size`.
 
     Args:
         checkpoint: A checkpoint's path, or a model on the CPU.
@@ -63,7 +63,7 @@ def export(
     data = model.data_info and asdict(model.data_info)
     metadata = json.dumps({"task": model.task.name, "output_names": model.output_names, "data": data})
     output = "values" if model.task.name == "regression" else "logits"
-    free_batch = (_free_axes(x),)
+    free_batch = (_free_axes(x, _takes_any_size(model)),)
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with (
@@ -83,12 +83,22 @@ def export(
         else:
             inputs = list(x) if isinstance(x, dict) else ["x"]
             _save_onnx(program, free_batch, metadata, scratch / path.name, inputs, output)
-    taken = some(x) if isinstance(x, dict) else f"x of shape {('batch', *x.shape[1:])} and {x.dtype}"
+    if isinstance(x, dict):
+        taken = some(x)
+    else:
+        sides = ("height", "width") if _takes_any_size(model) else x.shape[2:]
+        taken = f"x of shape {('batch', *x.shape[1:2], *sides)} and {x.dtype}"
     print(f"Wrote {path}: from {taken} to {len(model.output_names)} {output}")
 
 
-def _free_axes(x: Tensor | dict[str, Tensor]) -> Any:
+def _takes_any_size(model: Method) -> bool:
+    return model.task.name == "segmentation" and not (model.data_info and model.data_info.resized_to)
+
+
+def _free_axes(x: Tensor | dict[str, Tensor], takes_any_size: bool) -> Any:
     """In a dict, the length of sequences is free too, where the network allows it."""
+    if takes_any_size:
+        return dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO)
     if isinstance(x, Tensor):
         return {0: torch.export.Dim("batch")}
     return {name: dict.fromkeys(range(min(tensor.ndim, 2)), torch.export.Dim.AUTO) for name, tensor in x.items()}
@@ -145,4 +155,6 @@ def _two_samples(model: Method, example: Tensor | Mapping[str, Tensor] | None) -
             "The model was trained on your own loader, so its inputs are not known. "
             "In Python, call export(checkpoint, out, example=a_batch)."
         )
+    if _takes_any_size(model):  # At a size that needs no padding, or is square, that would be taken as a rule.
+        return model.data_info.blank(2).new_zeros(2, model.data_info.input_shape[0], 100, 140)
     return model.data_info.blank(2)

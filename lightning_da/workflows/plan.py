@@ -21,8 +21,14 @@ METRICS = {
     "multiclass": ("accuracy", "class_mean_accuracy", "h_score", "known_accuracy", "unknown_accuracy"),
     "multilabel": ("macro_f1", "micro_f1", "mean_average_precision", "accuracy"),
     "regression": ("rmse", "mae", "r2"),
+    "segmentation": ("miou", "mean_dice", "pixel_accuracy"),
 }
-_SOURCE_SCORES = {"multiclass": "source_accuracy", "multilabel": "source_macro_f1", "regression": "source_r2"}
+_SOURCE_SCORES = {
+    "multiclass": "source_accuracy",
+    "multilabel": "source_macro_f1",
+    "regression": "source_r2",
+    "segmentation": "source_miou",
+}
 # Scores can be compared only on the same target and task, and seeds are averaged over.
 _UNSEARCHABLE = ("seed_everything", "data.target", "data.target_test", "data.root", "data.task", "model.task")
 
@@ -55,7 +61,7 @@ class Plan:
         leave_one_out: Domains, each of which makes a task as the target, with all the others as sources.
         select: The score that ranks the rows, and chooses the checkpoint of the label-free column. Default: class_ami
             for classes. For tags and numbers, and with `leave_one_out`, it is the score on the held-out source.
-        metric: What the table shows. Default: accuracy, macro_f1 for tags, and rmse for regression.
+        metric: What the table shows. Default: accuracy, macro_f1 for tags, rmse for regression and miou for masks.
         published: Figures from the literature, by method and then by task or "mean".
         search: For each option to tune, a list of values or a range. A method may have a `search` of its own too.
         trials: How many settings of each method to draw at random. Default: the whole grid.
@@ -79,7 +85,7 @@ class Plan:
         self.is_search = False
         #: The rows that train on the source only.
         self.baselines: list[str] = []
-        #: What a label is: "multiclass", "multilabel" or "regression".
+        #: What a label is: "multiclass", "multilabel", "regression" or "segmentation".
         self.kind = "multiclass"
 
     @classmethod
@@ -188,7 +194,7 @@ class Plan:
                 f"The plan mixes the tasks {some(sorted(kinds))}, counting the default of {some(implied)}. "
                 "Set model.task among the options."
             )
-        self.kind = next((task for task in ("regression", "multilabel") if task in kinds), "multiclass")
+        self.kind = next((task for task in ("segmentation", "regression", "multilabel") if task in kinds), "multiclass")
         if implied:  # The other rows and the baseline would take the same labels for classes.
             for name in defaults:
                 self.methods[name] = self.methods[name] | {"model.task": self.kind}
@@ -253,6 +259,8 @@ def _named_tasks(settings: Any) -> Iterator[str]:
     for key, value in settings.items() if isinstance(settings, dict) else ():
         if str(key).rpartition(".")[2] == "task" and isinstance(value, str):
             yield value
+        if key in ("data", "class_path") and str(value).rpartition(".")[2] == "SegmentationFolders":
+            yield "segmentation"
         yield from _named_tasks(_read_config(value) if key == "config" else value)
 
 

@@ -1,10 +1,12 @@
 """A trained model's predictions for whatever a user has, without a Trainer."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from lightning_da.loading import load
 from lightning_da.networks import evaluating
 from lightning_da.networks.inputs import map_tensors
 from lightning_da.workflows.environment import best_precision
+from lightning_da.workflows.mask_prediction import mask_table, masks_for
 
 
 class Predictions(NamedTuple):
@@ -38,12 +41,12 @@ def predict(
     text_encoder: str | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """The table of predictions, with each sample's id.
+    """The table of predictions, with each sample's id. For segmentation it has each class's share of each image.
 
     Args:
         model: A model, a checkpoint, or the folder that `adapt` wrote. One from a file uses a GPU if there is one.
         data: Anything that `Method.predict` takes.
-        out: A CSV file to write the table to.
+        out: A CSV file to write the table to. For segmentation, the folder to write a mask for each image to.
         probabilities: Whether the table has a column for each class or tag.
         id_column: For a table, the column that names the rows. Default: as in training, or the table's own ids.
         decimal: For a table, the decimal mark, if it is ambiguous.
@@ -51,24 +54,40 @@ def predict(
         overwrite: Whether a file that is already at `out` may be replaced.
     """
     path = None if out is None else Path(out).expanduser()
-    if path is not None:
-        check_free(path, overwrite)
-        if any(_is_same_file(path, given) for given in (model, data)):
-            raise UsageError(f"{path} is an input, and would be replaced. Choose another --out.")
-    is_fast = False
-    if not isinstance(model, Method):
-        checkpoint = Path(model).expanduser()
-        model = load(checkpoint / "model.ckpt" if checkpoint.is_dir() else checkpoint)
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
-        is_fast = bool(model.data_info and model.data_info.image) and best_precision(model.device.type) == "bf16-mixed"
-    if probabilities:
-        model.task.check_probabilities()
-    with torch.autocast(model.device.type, torch.bfloat16) if is_fast else nullcontext():
+    _check_no_input(path, model, data)
+    with _ready(model) as model:
+        if probabilities:
+            model.task.check_probabilities()
+        if model.task.name == "segmentation":
+            if id_column or decimal or text_encoder:
+                raise UsageError("The model segments images, so it takes no id_column, decimal or text_encoder.")
+            return mask_table(model, data, path, overwrite)
+        if path is not None:
+            check_free(path, overwrite)
         values, ids = predictions_for(model, data, id_column=id_column, decimal=decimal, text_encoder=text_encoder)
     table = pd.DataFrame({"id": ids or range(len(values)), **prediction_columns(model, values, probabilities)})
     if path is not None:
         write_predictions(table, path)
     return table
+
+
+def predict_command(model: str, data: str, out: str | None, **options: Any) -> None:
+    """`lightning-da predict MODEL DATA`, where the default of `out` depends on the model's task."""
+    with _ready(model) as loaded:
+        out = out or default_output(loaded)
+        _check_no_input(Path(out).expanduser(), model)
+        table = predict(loaded, data, out, **options)
+    print(f"Wrote {len(table)} {'masks' if 'mask' in table else 'predictions'} to {out}")
+
+
+def default_output(model: Method) -> str:
+    return "predictions" if model.task.name == "segmentation" else "predictions.csv"
+
+
+def answers_for(model: Method, data: Any) -> np.ndarray:
+    if model.task.name == "segmentation":
+        return masks_for(model, data)
+    return model.task.answers(predictions_for(model, data).values, model.output_names)
 
 
 def predictions_for(model: Method, data: Any, **table_options: str | None) -> Predictions:
@@ -87,5 +106,21 @@ def predictions_for(model: Method, data: Any, **table_options: str | None) -> Pr
     return Predictions(result, ids)
 
 
-def _is_same_file(path: Path, given: Any) -> bool:
-    return isinstance(given, str | PathLike) and Path(given).expanduser().resolve() == path.resolve()
+@contextmanager
+def _ready(model: str | PathLike[str] | Method) -> Iterator[Method]:
+    """A model as it is, or one from a file on the best device and, for images, in the fastest sound precision."""
+    if isinstance(model, Method):
+        yield model
+        return
+    checkpoint = Path(model).expanduser()
+    model = load(checkpoint / "model.ckpt" if checkpoint.is_dir() else checkpoint)
+    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    is_fast = bool(model.data_info and model.data_info.image) and best_precision(model.device.type) == "bf16-mixed"
+    with torch.autocast(model.device.type, torch.bfloat16) if is_fast else nullcontext():
+        yield model
+
+
+def _check_no_input(path: Path | None, *inputs: Any) -> None:
+    files = [Path(given).expanduser().resolve() for given in inputs if isinstance(given, str | PathLike)]
+    if path is not None and path.resolve() in files:
+        raise UsageError(f"{path} is an input, and would be replaced. Choose another --out.")

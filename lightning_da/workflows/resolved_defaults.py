@@ -27,18 +27,19 @@ def resolved_defaults(method: type[Method], arguments: dict[str, Any], has_own_o
     backbone = arguments["backbone"]
     if backbone not in BUILT_IN or BUILT_IN[backbone]().head is None:  # A paper's own head has no text.
         values |= {"bottleneck": model.layers["bottleneck"], "head": model.layers["head"]}
-    if isinstance(arguments["optimizer"], str) and not has_own_optimizer:
+    if isinstance(arguments["optimizer"], str | None) and not has_own_optimizer:
         recipe = model.updater.recipe
         recipe.backbone_lr_scale = None
-        is_pretrained = arguments["pretrained"] and backbone not in BUILT_IN
+        is_pretrained = arguments["pretrained"] and backbone not in (*BUILT_IN, "unet")
         recipe.suit_backbone(is_pretrained and arguments["lora_rank"] is None)
         values |= {
+            "optimizer": recipe.optimizer,
             "lr": recipe.base_lr,
             "backbone_lr_scale": recipe.backbone_lr_scale,
             "momentum": MOMENTUM,
             "weight_decay": WEIGHT_DECAY,
             "decay_norms": recipe.decay_norms,
-            "schedule": "inverse",
+            "schedule": recipe.default_schedule,
         }
     return _where_open(values, arguments)
 

@@ -24,7 +24,7 @@ from lightning_da.workflows.training import run_cli
 # A run keeps to one device. Several `compare` processes on one folder share the runs between them.
 _ALONE = ["--trainer.devices=1", *(f"--trainer.{name}=false" for name in QUIET)]
 _METRICS = list(dict.fromkeys(name for names in METRICS.values() for name in names))
-SCORES = (*SELECTION_SCORES, "source_macro_f1", "source_r2")
+SCORES = (*SELECTION_SCORES, "source_macro_f1", "source_r2", "source_miou")
 _RECORDED = {f"val/{name}": name for name in (*SCORES, "a_distance")}
 _RECORDED |= {f"val/target_test_oracle_{name}": f"test_{name}" for name in _METRICS}
 

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
-from lightning import LightningDataModule, Trainer
+from lightning import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_only
@@ -27,6 +27,7 @@ from lightning_da.datamodules import DomainDataModule
 from lightning_da.errors import UsageError
 from lightning_da.loading import load
 from lightning_da.workflows.environment import best_precision, prepare_process
+from lightning_da.workflows.prediction import default_output
 from lightning_da.workflows.resolved_defaults import resolved_defaults
 
 DEFAULT_STEPS = 2000
@@ -88,7 +89,7 @@ class AdaptationCLI(LightningCLI):
         parser.add_optimizer_args((Optimizer,))
         parser.add_lr_scheduler_args((LRScheduler,))
         if self.command == "predict":
-            parser.add_argument("--out", type=str, default="predictions.csv", help="The CSV file to write.")
+            parser.add_argument("--out", type=str | None, help="The CSV file or the folder of masks to write.")
             parser.add_argument("--probabilities", action="store_true", help="Add a column for each class or tag.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -147,9 +148,7 @@ class AdaptationCLI(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         extra: list[Any] = []
         if self.command == "predict":
-            extra.append(
-                lightning_da.callbacks.PredictionWriter(self.settings.out, probabilities=self.settings.probabilities)
-            )
+            extra.append(self._writer())
         elif self.command == "fit" and self.settings.trainer.enable_checkpointing is not False:
             extra.append(lightning_da.callbacks.LastCheckpoint())
         given = (self.config_init[self.command] if self.command else self.config_init).trainer.callbacks or []
@@ -159,13 +158,21 @@ class AdaptationCLI(LightningCLI):
         self.trainer_defaults = {"callbacks": extra + self.trainer_defaults.get("callbacks", [])}
         return super().instantiate_trainer(**kwargs)
 
+    def _writer(self) -> Callback:
+        out = self.settings.out or default_output(self.model)
+        if self.model.task.name != "segmentation":
+            return lightning_da.callbacks.PredictionWriter(out, probabilities=self.settings.probabilities)
+        if self.settings.probabilities:
+            self.model.task.check_probabilities()
+        return lightning_da.callbacks.MaskWriter(out)
+
     def _use_own_optimization(self, optimizer: Any, scheduler: Any) -> None:
         """LightningCLI's --optimizer and --lr_scheduler, on the method's parameter groups."""
         model = self.model
         recipe = model.updater.recipe
         if optimizer:
             chosen = self.settings.get("model")
-            if chosen and (chosen.init_args.optimizer != "nesterov" or chosen.init_args.lr is not None):
+            if chosen and (chosen.init_args.optimizer not in (None, "nesterov") or chosen.init_args.lr is not None):
                 raise UsageError("--optimizer replaces the model's optimizer and lr. Leave one or the other out.")
             recipe.optimizer = partial(instantiate_class, init=optimizer)
             recipe.lr = recipe.momentum = recipe.weight_decay = None
