@@ -72,10 +72,8 @@ def measure(name: str, backbone: str, side: int, steps: int) -> dict[str, float]
 if __name__ == "__main__":
     prepare_process()
     with without_routine_messages():
-        names = [
-            "SourceOnly",
-            *(name for name in lightning_da.methods.__all__ if name not in ("SourceOnly", "ERM", "ClosedForm")),
-        ]
+        others = [name for name in lightning_da.methods.__all__ if name not in ("SourceOnly", "ERM", "ClosedForm")]
+        names = ["SourceOnly", *(name for name in others if "multiclass" in getattr(lightning_da, name).needs.tasks)]
         measure("SourceOnly", "resnet18", 96, STEPS)  # The first run of a process is slower.
         results = {
             "resnet18": {

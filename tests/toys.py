@@ -16,8 +16,9 @@ import lightning_da.methods
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET
 
-#: Those that train by gradient steps.
-METHODS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__ if name != "ClosedForm"]
+_BY_STEPS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__ if name != "ClosedForm"]
+#: Those that train a classifier by gradient steps. `cells.py` has those for segmentation.
+METHODS = [method for method in _BY_STEPS if "multiclass" in method.needs.tasks]
 
 
 def trainer(**options):

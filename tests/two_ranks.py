@@ -30,11 +30,20 @@ from lightning_da import (
     SourceOnly,
     terms,
 )
-from lightning_da.callbacks import ConfusionMatrix, FeatureProjection, LabelFreeScores, LabelShift, PredictionWriter
+from lightning_da.callbacks import (
+    ConfusionMatrix,
+    FeatureProjection,
+    LabelFreeScores,
+    LabelShift,
+    MaskComparison,
+    MaskWriter,
+    PredictionWriter,
+)
 from lightning_da.core import gradient_sync
 from lightning_da.datamodules import ImageFolders
 from lightning_da.datamodules import images as image_files
 from lightning_da.errors import NonFiniteError
+from tests.cells import SEGMENTING, cell_data, cells, segmenter
 from tests.methods.needs import data_for, small_for
 from tests.toys import METHODS, Own, Streamed, blob_data, blobs, plain_backbone, small, trainer
 
@@ -165,6 +174,25 @@ def overlapped(two, bucket_bytes, layer=nn.Linear, **options):
 OVERLAPS = {"plain": {}, "accumulated": {"accumulate_batches": 2}, "unused layer": {"layer": Sometimes}}
 
 
+def mask_scores(runner, count):
+    target = cells(count, tint=25, seed=1)
+    model = segmenter(SourceOnly)
+    runner.predict(model, cell_data(target=target))
+    return runner.test(model, cell_data(target=target), verbose=False)[0]
+
+
+def segmentation(two, folder):
+    seen = {}
+    for method in SEGMENTING:
+        model = segmenter(method, seed=two().global_rank)
+        two(max_steps=4).fit(model, cell_data(method))
+        seen[f"masks {method.__name__}"] = model.state_dict()
+    for count in (5, 1):
+        callbacks = [MaskWriter(folder / f"masks{count}"), MaskComparison(count=1, folder=folder)]
+        seen[f"mask scores {count}"] = mask_scores(two(callbacks=callbacks), count)
+    return seen
+
+
 def main(folder):
     def two(**options):
         return trainer(devices=2, strategy="ddp", **options)
@@ -207,6 +235,7 @@ def main(folder):
     for name, options in OVERLAPS.items():
         seen[f"buckets, {name}"] = overlapped(two, 100, **options)
         seen[f"one message, {name}"] = overlapped(two, 10**9, **options)
+    seen |= segmentation(two, folder)
     seen["not contiguous"] = not_contiguous(two)
     seen["cache"] = cache_work(two, folder)
 

@@ -17,7 +17,7 @@ from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
-NAMES = lightning_da.methods.__all__
+NAMES = [name for name in lightning_da.methods.__all__ if "multiclass" in getattr(lightning_da, name).needs.tasks]
 
 
 def images(count: int, seed: int) -> TensorDataset:

@@ -65,7 +65,7 @@ class MaskComparison(Plot):
     """Draws a few target images, each beside its source-only mask, its adapted mask and any true mask.
 
     Args:
-        source_only: The checkpoint of a model that was trained on the source alone. Without it, that column is left out.
+        source_only: The checkpoint of a model trained on the source alone. Without it, that column is left out.
         count: The number of images.
     """
 
@@ -86,9 +86,7 @@ class MaskComparison(Plot):
             with torch.random.fork_rng(devices=[]):  # Building it must not change the run.
                 self._baseline = restore(self.source_only)
             if (self._baseline.task.name, self._baseline.num_classes) != (model.task.name, model.num_classes):
-                raise UsageError(
-                    f"{self.source_only} does not segment {model.num_classes} classes, as this model does."
-                )
+                raise UsageError(f"{self.source_only} is no segmentation model with {model.num_classes} classes.")
 
     def on_validation_batch_end(
         self, trainer: Trainer, model: Any, outputs: Any, batch: Any, *_: Any, **__: Any

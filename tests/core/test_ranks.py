@@ -9,8 +9,9 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
 from lightning_da import DANN, MCD, SourceOnly
-from lightning_da.callbacks import LabelFreeScores, LabelShift, PredictionWriter
+from lightning_da.callbacks import LabelFreeScores, LabelShift, MaskWriter, PredictionWriter
 from tests import two_ranks
+from tests.cells import SEGMENTING
 from tests.toys import METHODS, assert_same_state, blob_data, blobs, trainer, write_classes
 
 
@@ -39,6 +40,22 @@ def ranks(folder):
 @pytest.mark.parametrize("name", [*(method.__name__ for method in METHODS), "frozen", "closed form", "overflow"])
 def test_ranks_end_with_the_same_weights_and_buffers(ranks, name):
     assert_same_state(ranks[0][name], ranks[1][name])
+
+
+@pytest.mark.parametrize("name", [method.__name__ for method in SEGMENTING])
+def test_so_do_they_in_segmentation(ranks, name):
+    assert_same_state(ranks[0][f"masks {name}"], ranks[1][f"masks {name}"])
+
+
+@pytest.mark.parametrize("count", [5, 1])
+def test_each_pixel_is_scored_once_and_each_mask_written(ranks, folder, count):
+    expected = two_ranks.mask_scores(trainer(callbacks=[MaskWriter("single")]), count)
+    assert ranks[0][f"mask scores {count}"] == ranks[1][f"mask scores {count}"] == expected
+    written = [
+        {path.name: path.read_bytes() for path in at.iterdir()} for at in (folder / f"masks{count}", Path("single"))
+    ]
+    assert written[0] == written[1]
+    assert len(written[0]) == count
 
 
 @pytest.mark.parametrize("method", [DANN, MCD])
