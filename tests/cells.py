@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import nn
 from torch.utils.data import TensorDataset
@@ -59,6 +60,19 @@ def write_cells(root, count=4, tint=0, seed=0, shapes=((32, 32),), encode=lambda
 
 def tiny_network(norm=True):
     return nn.Sequential(nn.Conv2d(3, 6, 3, padding=1), nn.BatchNorm2d(6) if norm else nn.Identity(), nn.Tanh())
+
+
+class TwoLevels(nn.Module):
+    """It fails on odd sides, and returns a dict as torchvision's networks do."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = tiny_network()
+        self.last = nn.Conv2d(6, 3, 1)
+
+    def forward(self, x):
+        fine = self.first(x)
+        return {"out": self.last(fine + F.interpolate(F.avg_pool2d(fine, 2), scale_factor=2))}
 
 
 def segmenter(method, seed=0, **options):

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -41,7 +42,10 @@ class PixelEncoder(Encoder):
         features = self.bottleneck(self.decoder(self.backbone(x)))
         if features.shape[2:] != x.shape[2:]:
             features = F.interpolate(features, x.shape[2:], mode="bilinear")
-        return features.narrow(2, 0, height).narrow(3, 0, width)
+        if torch.compiler.is_compiling():  # A slice would tie the graph to sizes with, or without, padding.
+            rows = features.index_select(2, torch.arange(height, device=x.device))
+            return rows.index_select(3, torch.arange(width, device=x.device))
+        return features[:, :, :height, :width]
 
 
 class MainMap(nn.Module):

@@ -25,6 +25,12 @@ def boxes(masks: Tensor) -> Tensor:
     return stretch(like, 1, side) & stretch(like, 2, side)
 
 
+def rolled(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Both moved by one random offset. What leaves at one edge comes back at the other."""
+    offsets = [int(torch.randint(side, ())) for side in masks.shape[1:]]
+    return images.roll(offsets, (2, 3)), masks.roll(offsets, (1, 2))
+
+
 def partners(x: Tensor, count: int) -> Tensor:
     """`count` samples of a batch, which is repeated if it has fewer."""
     return x[torch.arange(count, device=x.device) % len(x)]

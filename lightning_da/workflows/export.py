@@ -35,7 +35,7 @@ def export(
     """Write the network from raw inputs `x` to `logits`, or for regression to `values`, for any batch size.
 
     The file also holds JSON under the name "lightning_da": the `task`, the `output_names`, and how the `data` is
-    prepared. A segmentation model takes images of any size, unless it was trained with an `image_size`.
+    prepared. A segmentation model takes images of any size above 32 px, unless it was trained with an `image_size`.
 
     Args:
         checkpoint: A checkpoint's path, or a model on the CPU.
@@ -60,6 +60,8 @@ def export(
             "that in Python with export(load(checkpoint, keep_rows=True), out)."
         )
     x = _two_samples(model, example)
+    if _takes_any_size(model):  # Of a size that is square, or needs no padding, that would be taken as a rule.
+        x = x.new_zeros(*x.shape[:2], 100, 140)
     data = model.data_info and asdict(model.data_info)
     metadata = json.dumps({"task": model.task.name, "output_names": model.output_names, "data": data})
     output = "values" if model.task.name == "regression" else "logits"
@@ -155,6 +157,4 @@ def _two_samples(model: Method, example: Tensor | Mapping[str, Tensor] | None) -
             "The model was trained on your own loader, so its inputs are not known. "
             "In Python, call export(checkpoint, out, example=a_batch)."
         )
-    if _takes_any_size(model):  # At a size that needs no padding, or is square, that would be taken as a rule.
-        return model.data_info.blank(2).new_zeros(2, model.data_info.input_shape[0], 100, 140)
     return model.data_info.blank(2)

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from sklearn.metrics import f1_score, jaccard_score
+from sklearn.metrics import accuracy_score, f1_score, jaccard_score
 from torch import nn
 from torchmetrics.classification import MulticlassJaccardIndex
 
 from lightning_da import DACS, MCD, SourceOnly, Tent
 from lightning_da.errors import UsageError
 from lightning_da.metrics import MaskScores
-from lightning_da.networks.tiles import logit_bands, resized, resized_masks
+from lightning_da.networks.tiles import logit_blocks, put_together, resized, resized_masks
 from lightning_da.tasks import Segmentation
-from tests.cells import cell_data, cells, segmenter, tiny_network
+from tests.cells import TwoLevels, cell_data, cells, segmenter, tiny_network
 from tests.toys import trainer
 
 
@@ -48,10 +48,10 @@ def test_the_scores_are_scikit_learns_over_all_pixels():
     pair = (true[true >= 0], predicted[true >= 0])
     iou = jaccard_score(*pair, average=None)
     dice = f1_score(*pair, average=None)
-    expected = {"miou": iou.mean(), "mean_dice": dice.mean(), "pixel_accuracy": (pair[0] == pair[1]).float().mean()}
+    expected = {"miou": iou.mean(), "mean_dice": dice.mean(), "pixel_accuracy": accuracy_score(*pair)}
     expected |= {f"iou_{name}": value for name, value in zip("abc", iou, strict=True)}
     expected |= {f"dice_{name}": value for name, value in zip("abc", dice, strict=True)}
-    assert metric.compute() == pytest.approx(expected)
+    assert {name: float(value) for name, value in metric.compute().items()} == pytest.approx(expected)
 
 
 def test_own_metrics_get_the_labelled_pixels():
@@ -64,13 +64,24 @@ def test_own_metrics_get_the_labelled_pixels():
 def test_tiles_equal_one_pass_where_the_overlap_covers_the_context(shape):
     network = nn.Conv2d(3, 2, 9, padding=4).requires_grad_(False)
     images = torch.randn(2, 3, *shape)
-    tiled = torch.cat(list(logit_bands(network, images, tile=48, overlap=12)), dim=2)
-    torch.testing.assert_close(tiled, network(images))
+    blocks = list(logit_blocks(network, images, tile=48, overlap=12))
+    torch.testing.assert_close(put_together(blocks, *shape), network(images))
+    assert sum(block[0, 0].numel() for _, _, block in blocks) == shape[0] * shape[1]
+
+
+def test_a_large_image_reaches_the_network_only_in_tiles():
+    model = segmenter(SourceOnly, backbone=nn.Conv2d(3, 2, 1))
+    image = torch.randint(256, (1, 3, 8, 2000), dtype=torch.uint8)
+    expected = model(image).argmax(1)
+    widths = []
+    model.encoder.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[3]))
+    assert (torch.from_numpy(model.predict(image)) == expected).float().mean() > 0.999
+    assert max(widths) == 768
 
 
 def test_tiles_that_disagree_fade_into_each_other():
     ramp = torch.arange(300.0).expand(1, 1, 300, 300)
-    logits = torch.cat(list(logit_bands(lambda tile: tile.mean().expand_as(tile), ramp, 96, 48)), dim=2)
+    logits = put_together(logit_blocks(lambda tile: tile.mean().expand_as(tile), ramp, 96, 48), 300, 300)
     assert logits.diff(dim=3).abs().max() <= 48 / 16 + 1e-3  # Neighbours differ by 48, over a fade of 16 pixels.
 
 
@@ -94,19 +105,6 @@ def test_the_backbone_names_the_task_and_the_task_its_optimizer():
     optimizer = model.configure_optimizers()
     assert model.task.name == "segmentation"
     assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.AdamW, 0.003)
-
-
-class TwoLevels(nn.Module):
-    """It fails on odd sides, and returns a dict as torchvision's networks do."""
-
-    def __init__(self):
-        super().__init__()
-        self.first = tiny_network()
-        self.last = nn.Conv2d(6, 3, 1)
-
-    def forward(self, x):
-        fine = self.first(x)
-        return {"out": self.last(fine + F.interpolate(F.avg_pool2d(fine, 2), scale_factor=2))}
 
 
 @pytest.mark.parametrize("method", [Tent, MCD, DACS])
