@@ -40,6 +40,7 @@ class SegmentationFolders(DomainDataModule):
         source: A folder with `images/` and `masks/`, or several. Test and predict do without it.
         target: The same, or a folder of images. Any masks are only scored against.
         target_test: What test and predict run on. Default: the target itself.
+        root: What those paths are relative to.
         crop_size: The side of the training crops, or their (height, width). Default: 128, or less for smaller images.
         image_size: Resize every image to this side, or (height, width), before the network sees it. Default: no.
         batch_size: Crops from each of the two sides, on each device.
@@ -63,6 +64,7 @@ class SegmentationFolders(DomainDataModule):
         target: Paths | None = None,
         *,
         target_test: Paths | None = None,
+        root: str | Path = ".",
         crop_size: int | tuple[int, int] | None = None,
         image_size: int | tuple[int, int] | None = None,
         batch_size: int = 4,
@@ -94,6 +96,7 @@ class SegmentationFolders(DomainDataModule):
         if mask_threshold is not None and (mask_values is not None or ignore is not None):
             raise UsageError("mask_threshold makes two classes of all values. Leave mask_values and ignore out.")
         self.set_parts(source, target, target_test)
+        self.root = Path(root).expanduser()
         self.crop_size = None if crop_size is None else _shape(crop_size, "crop_size")
         self.image_size = None if image_size is None else _shape(image_size, "image_size")
         self.flips = flips
@@ -194,7 +197,7 @@ class SegmentationFolders(DomainDataModule):
         key = (f"{part} {self.mask_threshold}", needs_masks)
         if key in self._folders:
             return self._folders[key]
-        pairs = find_pairs(Path(part).expanduser(), self.reads_labels)
+        pairs = find_pairs(self.root / Path(part).expanduser(), self.reads_labels)
         for note in pairs.notes:
             rank_zero_info(note)
         _check_missing(pairs, f"The {role} {part}", needs_masks)

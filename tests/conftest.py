@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lightning_da.networks import siglip
+from tests.cells import write_cells
 from tests.colours import ColourTower, colour_vectors
 from tests.toys import write_classes, write_digits
 
@@ -41,6 +42,8 @@ def benchmark_root(tmp_path_factory):
         write_classes(root / domain / "images", [f"class{n:02d}" for n in range(31)], count=1)
     for domain, classes in {"Art": 65, "Clipart": 65, "train": 12, "validation": 12}.items():
         write_classes(root / domain, [f"class{n:02d}" for n in range(classes)], count=1)
+    for domain in ("tecom", "cellavision"):
+        write_cells(root / "field/blood_cells" / domain)
     (root / "amazon_reviews").mkdir()
     for name in ("books_train", "dvd_train", "dvd_test"):
         (root / f"amazon_reviews/{name}.svmlight").write_text("1 0:1 2:2\n-1 1:3\n" * 4)

@@ -65,7 +65,7 @@ class DataDigests:
                 if isinstance(data, Tables):
                     yield _contents(_files_at(data.root / Path(part).expanduser()), data.cache)
                 elif isinstance(data, SegmentationFolders):
-                    folder = Path(part).expanduser()
+                    folder = data.root / Path(part).expanduser()
                     files = _files_at(folder)
                     yield [[file.relative_to(folder).as_posix() for file in files], _contents(files, data.cache)]
                 elif isinstance(data, Digits):
