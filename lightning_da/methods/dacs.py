@@ -63,7 +63,7 @@ class DACS(Method):
             raise UsageError("mask_weight must be at least 0, mask_ratio from 0 to below 1, and mask_grid at least 1.")
         if not self.mask_weight and (mask_ratio is not None or mask_grid is not None):
             raise UsageError("mask_ratio and mask_grid have no effect without masking. Pass mask_weight=1.")
-        if self.source_view is not None:
+        if self.trains_on_view is not None:
             raise UsageError("DACS trains on the source's strong view already. Leave source_view out.")
         self.teacher = Teacher(network=nn.Sequential(self.encoder, self.head), decay=teacher_decay, threshold=threshold)
 
