@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import lightning_da.methods
+from lightning_da import SWD
 from lightning_da.datamodules import DomainDataModule
 
 ALL_METHODS = [getattr(lightning_da, name) for name in lightning_da.methods.__all__]
@@ -77,7 +78,8 @@ class TwoLevels(nn.Module):
 
 def segmenter(method, seed=0, **options):
     torch.manual_seed(seed)
-    return method(**{"backbone": tiny_network(), "num_classes": 3, "task": "segmentation"} | options)
+    quicker = {"encoder_steps": 2, "num_projections": 4} if method is SWD else {}
+    return method(**{"backbone": tiny_network(), "num_classes": 3, "task": "segmentation"} | quicker | options)
 
 
 def intersections_over_unions(predicted, true, count):

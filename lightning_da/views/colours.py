@@ -11,12 +11,12 @@ from lightning_da.views.images import blurred
 
 def weak(x: Tensor) -> Tensor:
     """About as much as images from one instrument differ."""
-    return recoloured(x, 0.3)
+    return recoloured(x, 0.3).to(x.dtype)
 
 
 def strong(x: Tensor) -> Tensor:
     """About as much as another stain or camera changes."""
-    return recoloured(x, 1.0)
+    return recoloured(x, 1.0).to(x.dtype)
 
 
 @full_precision
