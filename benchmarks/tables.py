@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, stdev
 
-from benchmarks import lora, script_tables, tuning
+from benchmarks import lora, script_tables, segmentation, tuning
 from benchmarks.field import tables as field_tables
 from benchmarks.script_tables import RESULTS, stored
 from benchmarks.speed import tables as speed_tables
@@ -94,6 +94,7 @@ OTHER_TABLES = {
     "lora": lora.table,
     **tuning.TABLES,
     **script_tables.TABLES,
+    **segmentation.TABLES,
     **field_tables.TABLES,
     **speed_tables.TABLES,
 }

@@ -10,6 +10,7 @@ import lightning_da.methods
 from benchmarks.tables import with_tables
 from lightning_da.cli import main
 from lightning_da.networks import backbones
+from tests.cells import write_cells
 from tests.toys import write_classes
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +45,8 @@ def workspace(benchmark_root, tiny_siglip, monkeypatch):
         Path(name).write_text("acid,alcohol\n" + "".join(f"{n % 7},{9 + n / 10}\n" for n in range(30)))
     for name in ("tickets.csv", "new_tickets.csv"):
         Path(name).write_text("words,tags\n" + "".join(f"{n % 7},{'bug;' * (n % 2)}urgent\n" for n in range(30)))
+    write_cells("lab")
+    write_cells("field", seed=1, encode=None)
     Path("data").symlink_to(benchmark_root)
     timm_backbone = backbones._timm_backbone
     monkeypatch.setattr(backbones, "_timm_backbone", lambda *_: timm_backbone("test_resnet", False, 32))
