@@ -46,7 +46,7 @@ def whole_images(data: Any, spec: ImageSpec) -> WholeImages:
         return WholeImages(iter(data if data.ndim == 4 else data[None]))
     if isinstance(data, Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
         return WholeImages(iter(channels_first(data if isinstance(data, Tensor) else torch.tensor(data))))
-    items = [data] if isinstance(data, Image.Image) else data
+    items: Any = [data] if isinstance(data, Image.Image) else data
     if isinstance(items, Mapping) or not isinstance(items, Iterable):
         raise UsageError(f"The model takes images, and got a {type(data).__name__}. Give their paths, or a folder.")
     items = list(items)

@@ -62,9 +62,11 @@ def class_indices(survey: Survey, classes: MaskClasses) -> dict[Path, list[int]]
         return {path: [known[code] for code in mask] for path, mask in survey.items()}
 
     # Greys and colours may be given by their indices, and indices may have a palette.
-    are_numbers = _are_indices(classes.values)
-    by_number: dict[Code | None, int] = {255: IGNORED}
-    by_number.update(known if are_numbers else {index: index for index in range(len(classes.values))})
+    by_number: dict[Code | None, int] = {} if 255 in classes.values else {255: IGNORED}
+    if _are_indices(classes.values):
+        by_number.update(known.items())
+    else:
+        by_number.update((index, index) for index in range(len(classes.values)))
     if all(number in by_number for mask in survey.values() for number in mask.values()):
         return {path: [by_number[number] for number in mask.values()] for path, mask in survey.items()}
     strange = {code: path for path, mask in survey.items() for code in mask if code not in known}

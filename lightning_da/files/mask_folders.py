@@ -62,7 +62,7 @@ def _matched(images: list[str], masks: list[str], where: Path) -> list[str | Non
     by_stem = defaultdict(list)
     for mask in masks:
         by_stem[_stem(mask)].append(mask)
-    by_loose_stem = defaultdict(list)
+    by_loose_stem: dict[str, list[str]] = defaultdict(list)
     for stem in by_stem.keys() - set(map(_stem, images)):
         by_loose_stem[_loose(stem)] += by_stem[stem]
     matched: list[str | None] = []

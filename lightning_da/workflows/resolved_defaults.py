@@ -11,7 +11,7 @@ def resolved_defaults(method: type[Method], arguments: dict[str, Any], has_own_o
     """Nothing is downloaded or read. Giving these values trains the same model as leaving them out."""
     stand_ins: dict[str, Any] = {
         "pretrained": False,
-        "num_classes": 2,
+        "num_classes": 3,
         "class_names": None,
         "save_frozen_weights": True,
     }
