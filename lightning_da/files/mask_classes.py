@@ -41,6 +41,8 @@ def source_classes(survey: Survey, values: Sequence[Code] | None, ignore: Sequen
             f"The source's masks have {len(found)} different values ({some(found)}), but segmentation takes 2 to "
             f"{MAX_CLASSES} classes. Each pixel must hold its class, and not the number of its object."
         )
+    if found[1:] == [0]:  # Of two classes, black is the background wherever a palette has it.
+        found.reverse()
     indices = [code for code in found if isinstance(code, int)]
     if len(indices) == len(found) > 2 and indices[0] == 0 and _are_indices(indices):
         found = list(range(indices[-1] + 1))  # A class that the source lacks must not renumber the later ones.

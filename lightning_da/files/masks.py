@@ -14,6 +14,8 @@ from lightning_da.files.writing import written_whole
 #: What a pixel of a mask holds: a number, or a colour as "#rrggbb". A grey is its number.
 Code = int | str
 MAX_CLASSES = 255
+# No one image shows more classes than this.
+_MAX_VALUES = 100
 # A few thin classes can be all edge, but not this many.
 _MAX_EDGE_VALUES = 4
 _SAMPLED_PIXELS = 2**22
@@ -120,7 +122,7 @@ def _distinct(keys: np.ndarray) -> tuple[list[int], np.ndarray | None]:
     # The first pixel of each run has every value, and is far less to sort.
     flat = keys.ravel()
     present = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[:1]))
-    if len(present) > MAX_CLASSES + 1:
+    if len(present) > _MAX_VALUES:
         return present.tolist(), None
     slots = np.empty(keys.shape, np.uint8)
     rows = max(_SAMPLED_PIXELS // keys.shape[1], 1)

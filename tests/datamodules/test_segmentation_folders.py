@@ -44,6 +44,7 @@ TWO_CLASSES = {
     "0 and 255": (lambda mask: 255 * (mask > 0).astype(np.uint8), "gif"),
     "one bit": (lambda mask: mask > 0, "png"),
     "red": (lambda mask: COLOURS[2 * (mask > 0)], "png"),
+    "red first": (lambda mask: with_palette((mask == 0).astype(np.uint8), COLOURS[::-2]), "png"),
     "drawn on nothing": (transparent, "png"),
     "white first": (lambda mask: with_palette((mask == 0).astype(np.uint8), np.array([[255] * 3, [0] * 3])), "png"),
 }
@@ -58,7 +59,7 @@ def test_each_form_gives_the_class_indices(form):
     np.testing.assert_array_equal(masks_read(data), masks)
 
 
-@pytest.mark.parametrize("source", ["0 and 1", "0 and 255", "red"])
+@pytest.mark.parametrize("source", ["0 and 1", "0 and 255", "red first"])
 @pytest.mark.parametrize("target", TWO_CLASSES)
 def test_two_classes_match_in_any_two_forms(source, target):
     write_cells("lab", 2, encode=TWO_CLASSES[source][0], suffix=TWO_CLASSES[source][1])
