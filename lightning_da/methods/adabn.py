@@ -18,7 +18,7 @@ class AdaBN(Continued):
     Deviation: the statistics are the mean over the target's batches, which leaves out the variance between batches.
     """
 
-    needs = Needs(tasks=ALL_TASKS, batch_norm=True)
+    needs = Needs(tasks=(*ALL_TASKS, "segmentation"), batch_norm=True)
 
     def __init__(self, **kwargs: Unpack[ContinuedArguments]) -> None:
         super().__init__(**kwargs)

@@ -15,7 +15,7 @@ class SWD(MCD):
         d = mean (sort(p₁ · θ) − sort(p₂ · θ))²,    over random unit directions θ, sorted along the target batch
 
     The three steps are MCD's. d is quadratic, so it is much smaller than MCD's and may need a larger η. Too large a
-    weight makes training unstable.
+    weight makes training unstable. For segmentation, the samples are the pixels of a coarse grid.
 
     Deviations: those of MCD. As in the authors' code, d is a mean over samples and directions instead of a sum.
 
@@ -28,5 +28,5 @@ class SWD(MCD):
         self.num_projections = num_projections
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
-        first, second = self.pooled(first, second)
+        first, second = self.pooled(self.task.as_rows(first), self.task.as_rows(second))
         return sliced_wasserstein(first, second, self.num_projections)
