@@ -15,6 +15,7 @@ from lightning_da import Method, load
 from lightning_da.callbacks import LabelFreeScores
 from lightning_da.datamodules import DomainDataModule
 from lightning_da.workflows.environment import QUIET
+from tests.cells import SEGMENTING, cell_data
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 NAMES = [name for name in lightning_da.methods.__all__ if "multiclass" in getattr(lightning_da, name).needs.tasks]
@@ -83,9 +84,24 @@ def learns(device: str, precision: str) -> None:
     assert runner.test(model, data_module(), verbose=False)[0]["test/target_accuracy"] == 1
 
 
+def segments(method: type[Method], device: str, precision: str) -> None:
+    torch.manual_seed(0)
+    model = method(backbone="unet", num_classes=3)
+    data = cell_data(method)
+    before = weights(model)
+    runner = trainer(device, precision, devices=1)
+    runner.fit(model, data)
+    assert not torch.equal(before, weights(model)), "no weight has changed"
+    assert 0 <= runner.test(model, data, verbose=False)[0]["test/target_miou"] <= 1
+    assert model.to(device).predict(data.parts["target"][0].tensors[0]).shape == (5, 32, 32)
+
+
 def checks(device: str) -> dict[str, Callable[[], None]]:
     planned = {f"learning in {precision}": partial(learns, device, precision) for precision in PRECISIONS}
     for name in NAMES:
         for precision in PRECISIONS:
             planned[f"{name} in {precision}"] = partial(trains_and_predicts, name, device, precision)
+    for method in SEGMENTING:
+        for precision in PRECISIONS:
+            planned[f"{method.__name__} on masks in {precision}"] = partial(segments, method, device, precision)
     return planned  # type: ignore[return-value]

@@ -2,6 +2,8 @@
 methods:
   SourceOnly: blood_cells/source_only
   SourceOnly, strong view: {config: blood_cells/source_only, model.source_view: strong}
+  FDA: blood_cells/fda
+  AdaptSegNet: blood_cells/adaptsegnet
   DACS: blood_cells/dacs
 tasks:
   tecom→cellavision: {source: field/blood_cells/tecom, target: field/blood_cells/cellavision}
