@@ -16,6 +16,7 @@ nav:
       - data.md
       - tables.md
       - tasks.md
+      - segmentation.md
   - Train:
       - training.md
       - embedding.md
