@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,8 +20,6 @@ from lightning_da.datamodules.wild_cells import Range
 from lightning_da.files.images import DEEP_EXTENSIONS, MAX_PIXELS, BadImage, read_pixels, value_range
 from lightning_da.networks import ImageSpec
 from lightning_da.tasks import is_labelled
-
-T = TypeVar("T")
 
 
 def read_image(path: str | Path, spec: ImageSpec) -> Tensor:
@@ -204,7 +201,7 @@ def _fingerprints(root: Path, files: Sequence[str], reading: object = "") -> tup
     return fingerprints, sizes
 
 
-def _in_threads(function: Callable[[int], T], rows: list[int]) -> list[T]:
+def _in_threads[T](function: Callable[[int], T], rows: list[int]) -> list[T]:
     if not rows:
         return []
     threads = min(torch.get_num_threads(), len(rows))

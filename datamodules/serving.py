@@ -1,6 +1,7 @@
 """Prepares a DataModule's domains for the model that it is attached to, and builds their loaders."""
 
 import multiprocessing
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -255,22 +256,25 @@ class Serving:
         if workers is None:
             in_memory = all(isinstance(domain, TensorDomain) for side in self._domains.values() for domain in side)
             # A spawned worker runs the user's script again, unless that guards itself against it.
-            is_useful = device != "cpu" and not in_memory and _workers_are_forked()
+            is_useful = device != "cpu" and not in_memory and _forks_workers()
             workers = min(4, suggested_max_num_workers(trainer.num_devices)) if trainer and is_useful else 0
         is_one_batch = isinstance(batches, WholeSets)
+        workers = 0 if is_one_batch else workers
         return BatchLoader(
             batches,
             batch_size=None,
             sampler=counter,
             collate_fn=unchanged,
-            num_workers=0 if is_one_batch else workers,
-            persistent_workers=workers > 0 and not is_one_batch,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers and _forks_workers() else None,
+            persistent_workers=workers > 0,
             pin_memory=device == "cuda" and not is_one_batch,
         )
 
 
-def _workers_are_forked() -> bool:
-    return (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork"
+def _forks_workers() -> bool:
+    """Python's default on Linux is a fork server, whose workers would run the user's script again too."""
+    return sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn"
 
 
 def _unscored(domain: Domain, opened: Domain, seen: set[int]) -> Domain:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from lightning_da.losses.reversal import reverse_gradient
-
-T = TypeVar("T")
 
 
 def is_distributed() -> bool:
@@ -38,7 +35,7 @@ def sum_over_ranks(values: Tensor) -> Tensor:
     return values
 
 
-def gather_objects(value: T) -> list[T]:
+def gather_objects[T](value: T) -> list[T]:
     """Every rank's value, in rank order."""
     values = [value] * world_size()
     if is_distributed():

@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def _widen(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16) else value
 
 
-def full_precision(function: Callable[P, R]) -> Callable[P, R]:
+def full_precision[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run a tensor function with autocast off and its half-precision arguments cast to float32."""
 
     @wraps(function)

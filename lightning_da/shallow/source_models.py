@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -13,7 +12,6 @@ from lightning_da.shallow.layers import Layer, through
 from lightning_da.shallow.linear import as_layer, fit_logistic
 from lightning_da.shallow.propagated_lda import PropagatedLDA
 
-T = TypeVar("T")
 _MAX_ROWS, _CLEARLY_BETTER = 10_000, 0.03
 
 
@@ -84,7 +82,7 @@ class Trials:
             network.fit(self.x[self.train], self.y[self.train])
         return Layer(network.coefs_[0], network.intercepts_[0], "relu")
 
-    def _simplest(self, settings: Sequence[T], fit: Callable[[T], list[Layer]], tie: float) -> tuple[T, float]:
+    def _simplest[T](self, settings: Sequence[T], fit: Callable[[T], list[Layer]], tie: float) -> tuple[T, float]:
         accuracies = np.array([self.accuracy(fit(setting)) for setting in settings])
         chosen = int(np.argmax(accuracies >= accuracies.max() - tie))
         return settings[chosen], float(accuracies[chosen])

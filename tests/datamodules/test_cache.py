@@ -96,7 +96,7 @@ def test_a_spawned_worker_maps_the_cache_again():
     assert torch.equal(pickle.loads(sent)[3].x_source, batches[3].x_source)
 
 
-@pytest.mark.parametrize(("start_method", "has_workers"), [("fork", True), ("spawn", False), ("forkserver", False)])
+@pytest.mark.parametrize(("start_method", "has_workers"), [("fork", True), ("spawn", False), ("forkserver", True)])
 def test_workers_are_a_default_only_where_they_do_not_run_the_script_again(start_method, has_workers, monkeypatch):
     data = ImageFolders(write_classes("source"), image_size=8)
     data.trainer = trainer()
