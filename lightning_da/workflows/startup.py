@@ -1,5 +1,6 @@
 """Imports the large libraries for a command, faster than Python would by itself."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -16,3 +17,4 @@ def import_libraries() -> None:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # Extension modules report a leak if their objects are never collected.

@@ -169,7 +169,7 @@ def test_the_last_step_is_validated():
 
 
 def test_lr_find():
-    model = small(DSN)
+    model = small(DSN, warmup_fraction=0.0)  # A loss that gains terms on the way would look as if it diverged.
     found = Tuner(trainer(max_steps=100)).lr_find(model, blob_data(), min_lr=1e-5, max_lr=1.0, num_training=30)
     assert model.lr == found.suggestion() != 0.01
     assert rates_of_steps(model)[0]["head"] == model.lr

@@ -19,7 +19,17 @@ from lightning_da.datamodules import DomainDataModule, ImageFolders, Tables
 from lightning_da.errors import UsageError
 from tests.methods.needs import backbone_for, blobs_for, data_for
 from tests.sites import sites
-from tests.toys import METHODS, assert_same_state, blob_data, blobs, plain_backbone, small, trainer, write_classes
+from tests.toys import (
+    METHODS,
+    as_classifier,
+    assert_same_state,
+    blob_data,
+    blobs,
+    plain_backbone,
+    small,
+    trainer,
+    write_classes,
+)
 
 WITH_ANY_HEAD = [method for method in METHODS if not issubclass(method, HDA)]
 
@@ -29,12 +39,12 @@ def test_modules_as_bottleneck_head_and_discriminator(method):
     def parts():
         own = {"bottleneck": nn.Sequential(nn.Linear(12, 5), nn.BatchNorm1d(5)), "head": nn.Linear(5, 3)}
         if "discriminator" in inspect.signature(method).parameters and method.__name__ != "MADA":
-            widths = {"CDAN": (15, 1), "MultiDANN": (5, 2)}.get(method.__name__, (5, 1))
+            widths = {"CDAN": (15, 1), "MIC": (15, 1), "MultiDANN": (5, 2)}.get(method.__name__, (5, 1))
             own["discriminator"] = nn.Linear(*widths)
         return own | {"backbone": backbone_for(method)}
 
     own = parts()
-    model = method(**own)
+    model = method(**own, **as_classifier(method))
     before = deepcopy(own)
     runner = trainer(max_steps=6)
     runner.fit(model, data_for(method))
@@ -64,7 +74,7 @@ def test_a_trained_network_predicts_as_before_and_is_left_alone(method):
     network = Classifier(backbone_for(method)).eval()
     before = deepcopy(network)
     x = blobs_for(method, 9).tensors[0]
-    model = method.from_model(network)
+    model = method.from_model(network, **as_classifier(method))
     torch.testing.assert_close(model.eval()(x)[:, :3].log_softmax(1), network(x))
     runner = trainer(max_steps=4)
     runner.fit(model, data_for(method))

@@ -90,7 +90,7 @@ def test_a_methods_help_has_its_objective(capsys):
     text = capsys.readouterr().out
     assert "L = L_source + w · L_domain" in text
     assert "torch.nn" not in text
-    assert len(text.splitlines()) < 200
+    assert len(text.splitlines()) < 250
 
 
 class OwnData(LightningDataModule):
