@@ -21,13 +21,13 @@ from lightning_da.workflows.training import run_cli
 SEEDS = (0, 1, 2)
 _SMALL = "--model.save_frozen_weights=false"
 _FROZEN = ["--model.lora_rank=null", "--model.frozen_backbone=true", _SMALL]
+_FOR_ITS_COST = "MCC, all weights"
 #: Each row's changes to the config `office31/lora`.
 ROWS = {
-    "SourceOnly, frozen": ["--model=SourceOnly", *_FROZEN],
     "SourceOnly, LoRA": ["--model=SourceOnly", _SMALL],
     "MCC, frozen": _FROZEN,
     "MCC, LoRA": [_SMALL],
-    "MCC, all weights": ["--model.lora_rank=null", "--model.backbone_lr_scale=0.05"],
+    _FOR_ITS_COST: ["--model.lora_rank=null", "--model.backbone_lr_scale=0.05"],
 }
 
 
@@ -56,8 +56,9 @@ def table() -> str:
     rows = []
     for name, runs in stored("lora").items():
         accuracies = [one["accuracy"] for one in runs]
+        spread = f"± {stdev(accuracies):.1f}" if len(runs) > 1 else "(one seed)"
         costs = (median(one[key] for one in runs) for key in ("cpu_seconds", "peak_megabytes", "checkpoint_megabytes"))
-        rows.append([name, f"{fmean(accuracies):.1f} ± {stdev(accuracies):.1f}", *map("{:,g}".format, costs)])
+        rows.append([name, f"{fmean(accuracies):.1f} {spread}", *map("{:,g}".format, costs)])
     return markdown(["Method, backbone", "Accuracy", "CPU seconds", "Peak MB", "Checkpoint MB"], rows)
 
 
@@ -66,7 +67,7 @@ def main(root: str) -> None:
     results = json.loads(path.read_text()) if path.exists() else {}
     for seed in SEEDS:
         for name, options in ROWS.items():
-            if len(results.setdefault(name, [])) > seed:
+            if len(results.setdefault(name, [])) > seed or (seed and name == _FOR_ITS_COST):
                 continue
             # A process of its own has a peak memory of its own.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

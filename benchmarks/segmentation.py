@@ -1,4 +1,4 @@
-"""The tables of docs/segmentation.md, from the plans `blood_cells` and `blood_cells_ceiling`."""
+"""The tables of docs/segmentation.md, from the plans `compare/blood_cells*`."""
 
 from statistics import fmean, stdev
 
@@ -25,6 +25,7 @@ def last_scores(name: str) -> dict[str, dict[str, list[float]]]:
 
 def blood_cells_table() -> str:
     scores = last_scores("blood_cells")
+    scores |= {method: own for method, own in last_scores("blood_cells_others").items() if method != BASELINE}
     tasks = list(scores[BASELINE])
     on_own_masks = last_scores("blood_cells_ceiling")[BASELINE]
     scores[CEILING] = {task: on_own_masks[task.partition("→")[2]] for task in tasks}

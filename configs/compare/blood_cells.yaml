@@ -1,9 +1,7 @@
-# Segmentation between two stains. The settings were chosen on tecom→cellavision.
+# Segmentation between two stains.
 methods:
   SourceOnly: blood_cells/source_only
   SourceOnly, strong view: {config: blood_cells/source_only, model.source_view: strong}
-  FDA: blood_cells/fda
-  AdaptSegNet: blood_cells/adaptsegnet
   DACS: blood_cells/dacs
 tasks:
   tecom→cellavision: {source: field/blood_cells/tecom, target: field/blood_cells/cellavision}

@@ -3,7 +3,6 @@ methods:
   SourceOnly: {config: usps/mcc, model: SourceOnly}
   VADA: usps/vada
   DIRTT: usps/dirtt
-  CoDA: usps/coda
 tasks:
   MNIST→USPS: {source: mnist, target: usps}
 seeds: [0, 1, 2]

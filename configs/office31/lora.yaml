@@ -11,14 +11,14 @@ model:
     optimizer: adamw
     lr: 0.002
     schedule: cosine
-    warmup_steps: 15
+    warmup_steps: 10
 data:
   class_path: Office31
   init_args:
     root: data
     source: amazon
     target: webcam
-    batch_size: 32
-    steps_per_epoch: 150
+    batch_size: 24
+    steps_per_epoch: 100
 trainer:
-  max_steps: 150
+  max_steps: 100

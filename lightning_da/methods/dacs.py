@@ -23,8 +23,9 @@ class DACS(Method):
 
     Deviations, for runs of minutes: the teacher's decay is 0.99 and not 0.999. The source takes the strong view, and
     its loss includes the Dice loss. With masking, the student sees the target rolled by a random offset, so that it
-    cannot go by position. Predictions use BatchNorm statistics of the unchanged target, as the teacher does, unless
-    `batch_norm="joint"`. Two classes get boxes and no masking, which would paste or hide whole thin structures.
+    cannot go by position, and hidden blocks have the image's mean colour. Predictions use BatchNorm statistics of the
+    unchanged target, as the teacher does, unless `batch_norm="joint"`. Two classes get boxes and no masking, which
+    would paste or hide whole thin structures.
 
     Args:
         mix: Paste a random half of a source image's "classes" (ClassMix), or "boxes" (CutMix). Default: classes, if

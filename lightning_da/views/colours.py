@@ -40,6 +40,9 @@ def recoloured(x: Tensor, strength: float) -> Tensor:
 
 
 def with_holes(x: Tensor, ratio: float, grid: int) -> Tensor:
-    """MIC's masking: each of `grid` × `grid` blocks is set to zero with the probability `ratio`."""
+    """MIC's masking: each of `grid` × `grid` blocks takes the image's mean colour with the probability `ratio`.
+
+    Zero may lie far from every pixel, and would then distort the batch's statistics.
+    """
     is_kept = torch.rand(len(x), 1, grid, grid, device=x.device) >= ratio
-    return x * F.interpolate(is_kept.to(x.dtype), x.shape[2:])
+    return x.mean((2, 3), keepdim=True).lerp(x, F.interpolate(is_kept.to(x.dtype), x.shape[2:]))

@@ -80,7 +80,8 @@ def test_dacs(mix, mask_weight):
         loss = source_loss(network(x_s + 0.2), y_s) + (on_source + q * on_target) / y_s.numel()
         if mask_weight:
             kept = (torch.rand(2, 1, 8, 8) >= 0.7).repeat_interleave(4, 2).repeat_interleave(4, 3)
-            loss = loss + mask_weight * q * F.cross_entropy(network(0.9 * x_t * kept), y_t)
+            with_holes = torch.where(kept, x_t, x_t.mean((2, 3), keepdim=True))
+            loss = loss + mask_weight * q * F.cross_entropy(network(0.9 * with_holes), y_t)
         loop.step((network, loss))
 
     views = Views(weak=lambda x: 0.9 * x, strong=lambda x: x + 0.2)
