@@ -36,9 +36,11 @@ def read_whole_image(path: str | Path, spec: ImageSpec) -> Tensor:
     """The upright image at its own size, as uint8 of shape (channels, height, width)."""
     mode = "L" if spec.channels == 1 else "RGB"
     image = read_pixels(path, MAX_PIXELS, spec.pixel_range, spec.decode_by_type)
-    if image.mode != mode:
-        image = image.convert(mode)
-    return torch.from_numpy(np.array(image)).view(image.height, image.width, -1).permute(2, 0, 1)
+    pixels = np.empty((image.height, image.width, len(mode)), np.uint8)
+    for top in range(0, image.height, 256):  # Converting the whole image at once would make two more copies of it.
+        band = image.crop((0, top, image.width, min(top + 256, image.height))).convert(mode)
+        pixels[top : top + 256] = np.atleast_3d(band)
+    return torch.from_numpy(pixels).permute(2, 0, 1)
 
 
 def find_pixel_range(

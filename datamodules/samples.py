@@ -54,7 +54,7 @@ def label_tensor(values: Any, count: int, task: str) -> Tensor:
         rows = [missing if value is None else np.asarray(value) for value in values]
         if known is not None and any(row.size != known.size for row in rows):  # type: ignore[union-attr]
             raise UsageError("The labels have several lengths. Give tags as a row of 0s and 1s, one for each tag.")
-        values = None if known is None else np.stack([row.reshape(-1) for row in rows])  # type: ignore[union-attr]
+        values = None if known is None else np.stack([row.reshape(-1) for row in rows])  # type: ignore[union-attr, misc]
     if values is None:
         return torch.full((count,), UNLABELLED) if task == "multiclass" else torch.full((count, 1), torch.nan)
     labels = np.asarray(values)

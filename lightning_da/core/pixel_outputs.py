@@ -28,16 +28,20 @@ def features_and_masks(model: "Method", images: Tensor) -> tuple[Tensor, Tensor]
     if not isinstance(images, Tensor) or images.ndim != 4:
         raise UsageError("Segmentation takes batches of images of shape (samples, channels, height, width).")
     encoder, _ = model.inference_networks()
-    means = []
+    # Summed in place: a small tensor kept from each tile would stop the heap from reusing that tile's memory.
+    total = torch.zeros(len(images), model.num_features, device=model.device)
+    tiles = 0
 
     def network(tile: Tensor) -> Tensor:
+        nonlocal tiles
         features = encoder(model.prepare(tile.to(model.device)))
-        means.append(features.mean((2, 3), dtype=torch.float32))
+        total.add_(features.mean((2, 3), dtype=torch.float32))
+        tiles += 1
         return model.classify(features)
 
     size = _trained_size(model, images)
     masks = tiled_masks(network, images) if size is None else resized_masks(network, images, size)
-    return torch.stack(means).mean(0), masks
+    return total / tiles, masks
 
 
 def labels_for_masks(labels: Tensor, masks: Tensor) -> Tensor:

@@ -191,9 +191,9 @@ def examine(model: ClosedForm, outputs: Sequence[Outputs], data: DomainDataModul
     given = data.labelled_rows().numpy()
     ids = data.target_ids()
     pool = np.setdiff1d(sample_by_content(features.numpy(), POOL + len(given)), given, assume_unique=True)
-    asked = pool[estimator.most_useful(features[pool].numpy(), TO_LABEL)] if len(pool) else pool
+    asked = pool[estimator.most_useful(features.numpy()[pool], TO_LABEL)] if len(pool) else pool
 
-    rows = np.linspace(0, len(features) - 1, min(len(features), _COMPARED)).round().astype(int)
+    rows = torch.from_numpy(np.linspace(0, len(features) - 1, min(len(features), _COMPARED))).round().long()
     has_labels = bool(is_labelled(labels).any())
     compared = estimator.candidates_ if has_labels else [estimator.baseline]
     by_candidate = {name: _predictions_of(name, model, features[rows]) for name in compared}
@@ -224,7 +224,7 @@ def examine(model: ClosedForm, outputs: Sequence[Outputs], data: DomainDataModul
         for label in classes.unique().tolist():
             own = by_confidence[classes[by_confidence] == label]
             spread = np.unique(np.linspace(0, len(own) - 1, _EXAMPLES).round().astype(int))
-            found.examples[model.output_names[label]] = own[spread].tolist()
+            found.examples[model.output_names[label]] = own[spread.tolist()].tolist()
         present = [label for label in labels.unique().tolist() if 0 <= label < model.num_classes]
         found.recall = {model.class_names[n]: float((classes[labels == n] == n).float().mean()) for n in present}
     return found
