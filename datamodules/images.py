@@ -39,7 +39,7 @@ def read_whole_image(path: str | Path, spec: ImageSpec) -> Tensor:
     pixels = np.empty((image.height, image.width, len(mode)), np.uint8)
     for top in range(0, image.height, 256):  # Converting the whole image at once would make two more copies of it.
         band = image.crop((0, top, image.width, min(top + 256, image.height))).convert(mode)
-        pixels[top : top + 256] = np.atleast_3d(band)
+        pixels[top : top + 256] = np.atleast_3d(np.asarray(band))
     return torch.from_numpy(pixels).permute(2, 0, 1)
 
 
