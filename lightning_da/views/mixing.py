@@ -25,10 +25,10 @@ def boxes(masks: Tensor) -> Tensor:
     return stretch(like, 1, side) & stretch(like, 2, side)
 
 
-def rolled(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-    """Both moved by one random offset. What leaves at one edge comes back at the other."""
-    offsets = [int(torch.randint(side, ())) for side in masks.shape[1:]]
-    return images.roll(offsets, (2, 3)), masks.roll(offsets, (1, 2))
+def rolled(*maps: Tensor) -> list[Tensor]:
+    """Images and masks moved by one random offset. What leaves at one edge comes back at the other."""
+    offsets = [int(torch.randint(side, ())) for side in maps[0].shape[-2:]]
+    return [layer.roll(offsets, (-2, -1)) for layer in maps]
 
 
 def partners(x: Tensor, count: int) -> Tensor:

@@ -57,41 +57,47 @@ def fourier_swap(source, target, beta):
 
 
 @pytest.mark.parametrize(("mix", "mask_weight"), [("classes", 0.0), ("boxes", 0.5)])
-def test_dacs(mix, mask_weight):
+@pytest.mark.parametrize("weighting", ["pixel", "image"])
+def test_dacs(mix, mask_weight, weighting):
     teachers = []
 
     def iteration(loop, network, step, x_s, y_s, x_t):
+        if step == 0:
+            return loop.step((network, source_loss(network(x_s + 0.2), y_s)))
         teachers[:] = teachers or [deepcopy(network)]
-        decay = min(1 - 1 / (step + 1), 0.6)
+        decay = min(1 - 1 / step, 0.4)
         with torch.no_grad():
             for average, weight in zip(teachers[0].parameters(), network.parameters(), strict=True):
                 average.copy_(decay * average + (1 - decay) * weight)
             confidence, y_t = teachers[0](x_t).softmax(1).max(1)
-        q = (confidence >= 0.4).float().mean()
-        assert step < STEPS - 1 or 0 < q < 1
+        q = (confidence >= 0.4).float()
+        assert step < STEPS - 1 or 0 < q.mean() < 1
+        if weighting == "image":
+            q = torch.full_like(q, q.mean())
         if mask_weight:
             down, right = (int(torch.randint(32, ())) for _ in range(2))
             x_t = x_t.roll((down, right), (2, 3))
             y_t = y_t.roll((down, right), (1, 2))
+            q = q.roll((down, right), (1, 2))
         pasted = mixing.boxes(y_s) if mix == "boxes" else mixing.half_of_the_classes(y_s, 3)
         logits = network(0.9 * (pasted[:, None] * x_s + ~pasted[:, None] * x_t))
         on_source = F.cross_entropy(logits, y_s, reduction="none")[pasted].sum()
-        on_target = F.cross_entropy(logits, y_t, reduction="none")[~pasted].sum()
-        loss = source_loss(network(x_s + 0.2), y_s) + (on_source + q * on_target) / y_s.numel()
+        on_target = (q * F.cross_entropy(logits, y_t, reduction="none"))[~pasted].sum()
+        loss = source_loss(network(x_s + 0.2), y_s) + (on_source + on_target) / y_s.numel()
         if mask_weight:
             kept = (torch.rand(2, 1, 8, 8) >= 0.7).repeat_interleave(4, 2).repeat_interleave(4, 3)
             with_holes = torch.where(kept, x_t, x_t.mean((2, 3), keepdim=True))
-            loss = loss + mask_weight * q * F.cross_entropy(network(0.9 * with_holes), y_t)
-        loop.step((network, loss))
+            loss = loss + mask_weight * (q * F.cross_entropy(network(0.9 * with_holes), y_t, reduction="none")).mean()
+        return loop.step((network, loss))
 
     views = Views(weak=lambda x: 0.9 * x, strong=lambda x: x + 0.2)
-    assert_matches_loop(
-        DACS, iteration, mix=mix, mask_weight=mask_weight, threshold=0.4, teacher_decay=0.6, views=views
-    )
+    options = {"threshold": 0.4, "teacher_decay": 0.4, "warmup_fraction": 0.1, "views": views}
+    assert_matches_loop(DACS, iteration, mix=mix, mask_weight=mask_weight, weighting=weighting, **options)
 
 
-def test_dacs_predicts_with_the_statistics_of_the_unchanged_target():
-    model = segmenter(DACS, backbone=nn.Sequential(nn.BatchNorm2d(3, momentum=1.0), nn.Conv2d(3, 4, 1)))
+def test_with_separate_statistics_dacs_predicts_with_those_of_the_unchanged_target():
+    backbone = nn.Sequential(nn.BatchNorm2d(3, momentum=1.0), nn.Conv2d(3, 4, 1))
+    model = segmenter(DACS, backbone=backbone, batch_norm="separate", warmup_fraction=0.0)
     x_t = 3 + torch.randn(3, 3, 32, 32)
     batch = (torch.randn(2, 3, 32, 32), cells(2).tensors[1], x_t)
     trainer(max_epochs=1).fit(model, DataLoader([batch], batch_size=None))
