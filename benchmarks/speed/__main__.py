@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.speed import ours, parts, peers
 from benchmarks.speed.case import Case
 from benchmarks.speed.timing import apart, time_steps
+from lightning_da.networks.hardware import has_bf16
 
 #: Each network's batch size per domain, warm-up steps and timed steps in a round, on a CPU.
 NETWORKS = {"mcd_usps": (128, 5, 20), "resnet18": (16, 1, 5), "resnet50": (8, 1, 5), "features": (64, 100, 500)}
@@ -35,6 +36,8 @@ def rows(root: str, device: str) -> dict[str, tuple[dict[str, Callable[..., None
             contestants = {"ours": ours.defaults} if backbone == "features" else OURS | PEERS
             if method == "MCD":  # The other two do not have it.
                 contestants = OURS | {"pytorch-adapt": peers.pytorch_adapt}
+            if not has_bf16(device):  # The defaults are then float32 too.
+                contestants.pop("ours, float32", None)
             if method == "DANN":
                 contestants["bare loop"] = ours.bare_loop
             if method == "DANN" and backbone != "features":
@@ -70,7 +73,8 @@ if __name__ == "__main__":
     multiprocessing.set_forkserver_preload(
         ["benchmarks.speed.parts", "benchmarks.speed.peers", "benchmarks.speed.ours"]
     )
-    path = Path(__file__).parents[1] / f"results/speed_{arguments.device}.json"
+    hardware = arguments.device if has_bf16(arguments.device) else f"{arguments.device}_without_bf16"
+    path = Path(__file__).parents[1] / f"results/speed_{hardware}.json"
     results: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
     for name, (contestants, case, warm_up, steps, rounds) in rows(arguments.root, arguments.device).items():
         if arguments.only not in name or (name in results and not arguments.fresh):

@@ -40,7 +40,7 @@ class RaceCase(Case):
     """It keeps the networks that it hands out, so that they can be scored while the peer trains them."""
 
     pretrained: bool = True
-    side: int = 160
+    side: int = 128
     epochs: int = PASSES
     is_timed_by_step: bool = False
     sgd: dict[str, Any] = field(default_factory=dict)
@@ -145,7 +145,7 @@ def _hush() -> None:
 #: Each task's backbone, and what our docs advise for it.
 TASKS = {
     "MNIST→USPS": ("mcd_usps", ["--config=usps/mcc", "--model.batch_norm=separate"]),
-    "Office-31 A→W": ("resnet18.tv_in1k", ["--config=office31_frozen/shot", "--model.image_size=160"]),
+    "Office-31 A→W": ("resnet18.tv_in1k", ["--config=office31_frozen/shot", "--model.image_size=128"]),
 }
 
 

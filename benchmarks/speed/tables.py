@@ -54,13 +54,17 @@ def parts_table() -> str:
 
 def own_backbone_table() -> str:
     rows = []
-    for name, row in stored("speed_cpu").items():
+    for name, row in stored("speed_cpu_without_bf16").items():
         timed = row["contestants"]
-        if "own backbone" in timed:
+        ours, own, bare = (timed.get(who) for who in ("ours", "own backbone", "bare loop"))
+        cells = ["–"] * 3
+        if own is not None:
             peer = min(PEERS, key=lambda who: _median(timed[who]))
-            ratio = _median(timed[peer]) / _median(timed["own backbone"])
-            rows.append([name, _cell(timed["own backbone"]), f"{_cell(timed[peer])}, {peer}", f"**{ratio:.2f}×**"])
-    return markdown(["Method, network", "Ours", "The fastest peer", "Speed-up"], rows)
+            ratios = (f"**{_median(timed[peer]) / _median(side):.2f}×**" for side in (ours, own))
+            cells = [f"{_cell(timed[peer])}, {peer}", *ratios]
+        rows.append([name, _cell(ours), _cell(own), *cells, f"{_median(ours) / _median(bare):.2f}×"])
+    header = ["Ours", "Own backbone", "The fastest peer", "Speed-up", "With your own", "Our time over a bare loop's"]
+    return markdown(["Method, network", *header], rows)
 
 
 def race_table() -> str:
