@@ -60,7 +60,7 @@ def float32(case: Case, tick: Tick) -> None:
 
 def own_backbone(case: Case, tick: Tick) -> None:
     """As in a user's project: their module in its own layout, their Trainer in float32, and an unprepared process."""
-    layers = {"bottleneck": "", "head": case.head()}
+    layers = {"bottleneck": "", "head": case.head(), "image_size": 28 if case.digits else case.side}
     if case.method in ("DANN", "CDAN"):
         layers["discriminator"] = f"fc{case.hidden} relu fc{case.hidden} relu"
     method = getattr(lightning_da, case.method)
